@@ -16,7 +16,7 @@ _FAT = b"\xca\xfe\xba\xbe\0\0\0"
 _MOST_IMAGES = 20
 _LC_CODE_SIGNATURE = 0x1D
 _CODE_DIRECTORY = 0xFADE0C02
-_ALGORITHMS = {1: "sha1", 2: "sha256", 3: "sha256", 4: "sha384"}
+_HASHES = {1: ("sha1", 20), 2: ("sha256", 32), 3: ("sha256", 20), 4: ("sha384", 48)}
 
 
 class _Page(NamedTuple):
@@ -57,13 +57,13 @@ def signature_kept(path: str, descriptor: int, spans: Sequence[tuple[int, int]])
         pages = {page for image in read_images(path) for page in _pages(descriptor, image, spans)}
     except struct.error, KeyError:
         pages = set()
-    # A hash that was wrong stays wrong, or else patching back would not give the same file.
-    true = [
-        page for page in pages if page.digest(descriptor) == os.pread(descriptor, page.hash_length, page.hash_offset)
-    ]
+    before = {page: page.digest(descriptor) for page in pages}
     yield
-    for page in true:
-        os.pwrite(descriptor, page.digest(descriptor), page.hash_offset)
+    for page, old in before.items():
+        # A swap, so that a hash that was wrong stays wrong. Or else patching back would not give the same file.
+        new, stated = page.digest(descriptor), os.pread(descriptor, page.hash_length, page.hash_offset)
+        if stated in (old, new):
+            os.pwrite(descriptor, new if stated == old else old, page.hash_offset)
 
 
 def _pages(descriptor: int, image: Any, spans: Sequence[tuple[int, int]]) -> Iterator[_Page]:
@@ -75,11 +75,12 @@ def _pages(descriptor: int, image: Any, spans: Sequence[tuple[int, int]]) -> Ite
             (offset,) = struct.unpack_from(">4xI", blobs, 12 + 8 * index)
             if struct.unpack_from(">I", blobs, offset) != (_CODE_DIRECTORY,):
                 continue
-            hashes, limit, hash_length, kind, shift = struct.unpack_from(">16xI12xIBBxB", blobs, offset)
+            hashes, limit, kind, shift = struct.unpack_from(">16xI12xIxBxB", blobs, offset)
+            algorithm, hash_length = _HASHES[kind]
             size = 1 << shift if shift else max(limit, 1)
             for start, length in spans:
                 first, end = max(start - image.offset, 0), min(start + length - image.offset, limit)
                 for number in range(first // size, -(-end // size)) if first < end else ():
                     slot = base + offset + hashes + number * hash_length
                     covered = min(size, limit - number * size)
-                    yield _Page(image.offset + number * size, covered, _ALGORITHMS[kind], slot, hash_length)
+                    yield _Page(image.offset + number * size, covered, algorithm, slot, hash_length)

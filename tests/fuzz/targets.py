@@ -95,7 +95,7 @@ def keys_urls_and_conflicts(data):
             SecretKey.load(Path(file.name))
     else:
         url = submodule_url("https://example.org/team/repository.git", text)
-        assert not url.startswith(("/", "file:", "."))
+        assert ":" in url and not url.startswith(("/", "file://", "./", "../"))
 
 
 def listing_and_pack(data):
@@ -184,13 +184,13 @@ def _listing():
     return f"{json.dumps(listing)}\n{json.dumps({'format': 1, 'blocks': blocks})}".encode()
 
 
-def _macho():
-    """A header, LC_CODE_SIGNATURE, and a code directory with the true hash of the page that is patched."""
+def _macho(page):
+    """A header, LC_CODE_SIGNATURE, and a code directory that has the hash of `page` for the page that is patched."""
     import hashlib
 
     head = struct.pack("<8I4I", 0xFEEDFACF, 0x0100000C, 0, 2, 1, 16, 0, 0, 0x1D, 16, 48, 200)
     directory = struct.pack(">I12xI12xIBBxB", 0xFADE0C02, 40, 4104, 32, 2, 12) + bytes(32)
-    return head + struct.pack(">5I", 0xFADE0CC0, 200, 1, 0, 20) + directory + hashlib.sha256(b"original").digest()
+    return head + struct.pack(">5I", 0xFADE0CC0, 200, 1, 0, 20) + directory + hashlib.sha256(page).digest()
 
 
 SPEC = b"""[package]
@@ -228,5 +228,5 @@ TARGETS = {
     listing_and_pack: lambda: [_listing()],
     archive: lambda: list(_archives()),
     placeholders: lambda: [b"#!\1/bin/sh \2 " + OWN.encode()[:-1] + OWN.encode()],
-    macho: lambda: [_macho()],
+    macho: lambda: [_macho(b"original"), _macho(b"replaced")],
 }
