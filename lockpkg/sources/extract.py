@@ -200,6 +200,9 @@ def _tar_members(stream: _Rationed, expansion: Expansion) -> Iterator[_Member]:
 
 
 def _zip_members(archive: zipfile.ZipFile, expansion: Expansion) -> Iterator[_Member]:
+    # zipfile refuses other overlaps, and only warns of this one.
+    if len({info.header_offset for info in archive.infolist()}) < len(archive.infolist()):
+        raise ValueError("two of its members overlap")
     for info in archive.infolist():
         expansion.add(info.file_size)
         # For the other methods, zipfile puts no bound on what one read yields.

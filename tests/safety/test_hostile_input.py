@@ -59,6 +59,13 @@ def zip_of_zeros(name, method, stated):
     return buffer.getvalue()[:8] + struct.pack("<H", method) + buffer.getvalue()[10:]
 
 
+def zip_listing_one_member_twice():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("a", "data")
+        archive.infolist().append(archive.infolist()[0])
+    return buffer.getvalue()
+
+
 BOMBS = {
     "one file": (lambda: zeros_after(header("a", 8 * GIB)), "expands past"),
     "a header": (lambda: zeros_after(header("a", 7 * GIB, tarfile.GNUTYPE_LONGNAME)), "header is over"),
@@ -68,6 +75,7 @@ BOMBS = {
     "a bad second header": (lambda: header("a", 0) + b"x" + header("b", 0)[1:] + bytes(1024), "bad checksum"),
     "zip": (lambda: zip_of_zeros("a", zipfile.ZIP_DEFLATED, 2 * GIB - 1), "expands past"),
     "zip that lies": (lambda: zip_of_zeros("a", zipfile.ZIP_DEFLATED, 10), "Bad CRC"),
+    "zip that overlaps": (zip_listing_one_member_twice, "members overlap"),
     "zip with bzip2": (lambda: zip_of_zeros("a", zipfile.ZIP_BZIP2, 10), "another method"),
 }
 
