@@ -1,9 +1,13 @@
-"""CPU time and memory at the usual size and at ten times that: python benchmarks/scale.py WORK [PART…]"""
+"""CPU time and memory at the usual size and at ten times that: python benchmarks/scale.py WORK [PART…]
+
+WORK must exist. On tmpfs, the figures do not depend on the disk or on what stays in the page cache.
+"""
 
 import os
 import random
 import subprocess
 import sys
+import tempfile
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,14 +30,16 @@ class Run:
         (self.folder / f"specs/{name}.toml").write_text(f'[package]\nname = "{name}"\nversion = "1"\n{more}')
 
     def lockpkg(self, *arguments, label=""):
-        command = [sys.executable, "-m", "lockpkg", *arguments]
+        return self.call(sys.executable, "-m", "lockpkg", *arguments, label=label)
+
+    def call(self, *command, label):
         variables = os.environ | {"LOCKPKG_HOME": str(self.home)}
         with open(log := self.folder / "log", "w") as output:
             process = subprocess.Popen(command, cwd=self.folder, env=variables, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, log.read_text()
         if label:
-            self.figures[label] = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+            self.figures[label] = usage.ru_utime, usage.ru_stime, usage.ru_maxrss / 1000
         return log.read_text()
 
     def through_a_cache(self):
@@ -41,7 +47,7 @@ class Run:
         public = next(word for word in self.lockpkg("key", "generate", "a", "--out", "key").split() if word[:2] == "a:")
         self.lockpkg("push", "cache", "--key", "key", "--allow-impure", "--compression=fast", label="`push`")
         self.lockpkg("cache", "add", "cache", "--key", public)
-        remove_tree(self.home)
+        self.home = self.folder / "another-home"
         self.lockpkg("install", "--no-build", label="`install` from a cache")
 
 
@@ -84,6 +90,7 @@ def files(run, count):
     script = f'cd "$PREFIX"; for n in $(seq {count // 1000}); do {thousand}; done'
     run.spec("many", f"[build]\ntoolchain = 'host'\nscript = '{script}'")
     run.lockpkg("install", "many", label="`install` with a build")
+    run.call("cp", "-r", run.lockpkg("path", "many").strip(), "copy", label="`cp -r`, for comparison")
     run.through_a_cache()
     run.lockpkg("remove", "many")
     run.lockpkg("gc", "--older-than", "0", label="`gc`")
@@ -97,7 +104,7 @@ PARTS = {
 
 
 def main(work, chosen):
-    print("| Size | Command | CPU seconds | Times | Memory, MB | Times |\n|---|---|---|---|---|---|")
+    print("| Size | Command | User CPU, s | Kernel CPU, s | Memory, MB |\n|---|---|---|---|---|")
     for part, (usual, unit) in PARTS.items():
         if chosen and part.__name__ not in chosen:
             continue
@@ -105,14 +112,17 @@ def main(work, chosen):
         for count in (usual, usual * 10):
             part(run := Run(work / f"{part.__name__}{count}"), count)
             figures.append(run.figures)
-            remove_tree(run.folder)
         size = f"{usual:,} → {usual * 10:,} {unit}"
         for label in figures[0]:
-            (time, memory), (more_time, more_memory) = (each[label] for each in figures)
-            times = f"{time:.2f} → {more_time:.2f} | {more_time / time:.1f}"
-            print(f"| {size} | {label} | {times} | {memory:.0f} → {more_memory:.0f} | {more_memory / memory:.1f} |")
+            cells = [
+                f"{few:.{digits}f} → {many:.{digits}f} ({many / few:.1f}x)"
+                for few, many, digits in zip(figures[0][label], figures[1][label], (2, 2, 0), strict=True)
+            ]
+            print(f"| {size} | {label} | {' | '.join(cells)} |", flush=True)
             size = ""
+    # Only now, since ext4 is slow to create files just after a mass deletion.
+    remove_tree(work)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), sys.argv[2:])
+    main(Path(tempfile.mkdtemp(dir=sys.argv[1])).absolute(), sys.argv[2:])
