@@ -196,6 +196,7 @@ def test_lock_mends_a_conflict_and_keeps_the_pins_of_both_sides(stack, new_repos
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
+        ("[package.lib.linux-64]", "[package.empty]\n[package.lib.linux-64]", "`package.empty`: expected"),
         ("version = 1\n", "version = 2\n", "format version 2, but this lockpkg reads up to 1"),
         ("builder = 1", "builder = 99", "needs builder version 99"),
         ('node = "lib"', 'node = "gone"', "'gone' is needed but not locked"),

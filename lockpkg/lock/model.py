@@ -122,7 +122,7 @@ class Lock(Table, frozen=True):
 
     version: int
     platforms: tuple[Platform, ...] = ()
-    package: dict[str, dict[Platform, Node]] = {}
+    package: dict[str, Annotated[dict[Platform, Node], Meta(min_length=1)]] = {}
     catalogues: dict[Name, LockedCatalogue] = {}
 
     def graph(self, platform: Platform) -> dict[str, Node]:
