@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from types import UnionType
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 import msgspec
 import tomli
@@ -81,6 +81,8 @@ def _join(key: str, name: str) -> str:
 
 
 def _alternatives(kind: Any) -> tuple[Any, ...]:
+    if get_origin(kind) is Annotated:
+        return _alternatives(kind.__origin__)
     return kind.__args__ if isinstance(kind, UnionType) else (kind,)
 
 
