@@ -60,11 +60,12 @@ HEADER_EDIT = (
     "  for (auto &&Each : Range)\n    if (Each == Element)\n      return true;\n  return false;",
 )
 FAULTY = "src/IROperator.cpp"
-FAULT = ("make(t, Internal::Call::count_trailing_zeros,", "make(t, Internal::Call::count_leading_zeros,")
+# Halide's build runs Halide, so the fault must be in a function that the build does not use.
+FAULT = ('"asinh_f32"', '"sinh_f32"')
 FAULT_AT = 41
 REPRODUCER = """\
 #include "Halide.h"
-int main() { return Halide::evaluate<int>(Halide::count_trailing_zeros(Halide::Expr(8))) != 3; }
+int main() { return Halide::evaluate<float>(Halide::asinh(Halide::Expr(1.0f))) > 1; }
 """
 REPRODUCE = (
     'c++ -std=c++17 fault.cpp -I"$HALIDE_ROOT/include" -L"$HALIDE_ROOT/lib" -lHalide -o fault || exit 126; ./fault'
