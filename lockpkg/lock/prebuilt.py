@@ -1,6 +1,9 @@
 """Solving for conda packages and wheels, and keeping earlier answers while the question stays the same."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,6 +12,9 @@ from lockpkg.base.hashing import hash_value
 from lockpkg.base.platforms import version_numbers
 from lockpkg.lock.model import Node, Requires
 from lockpkg.sources.pins import PrebuiltPin
+
+if TYPE_CHECKING:
+    from lockpkg.sources.rattler_process import Rattler
 
 
 def pins_of(nodes: Iterable[Node]) -> list[PrebuiltPin]:
@@ -27,6 +33,16 @@ class PrebuiltSolver:
         self._seeds = seeds
         self._answers = {pin.query: pin for pin in pins_of(self._kept)}
         self._joint: dict[tuple[str, ...], list[str]] = {}
+        self._children = ExitStack()
+
+    def close(self) -> None:
+        self._children.close()
+
+    @cached_property
+    def _rattler(self) -> Rattler:
+        from lockpkg.sources.rattler_process import Rattler
+
+        return self._children.enter_context(Rattler())
 
     def solve(
         self, name: str, requires: Requires, python: str, all_pypi: tuple[str, ...], *, anew: bool
@@ -64,7 +80,9 @@ class PrebuiltSolver:
             ):
                 return replace(node.source, query=pin.query, wheels={})
         glibc = requires.glibc or conda.DEFAULT_GLIBC
-        found = conda.solve(self._context, requires.conda, requires.conda_without, self._platform, glibc, python)
+        found = conda.solve(
+            self._context, self._rattler, requires.conda, requires.conda_without, self._platform, glibc, python
+        )
         return replace(pin, conda=found.files, size=found.size, glibc=found.glibc)
 
     def _with_wheels(self, pin: PrebuiltPin, requires: Requires, all_pypi: tuple[str, ...]) -> PrebuiltPin:

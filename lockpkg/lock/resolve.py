@@ -5,6 +5,7 @@ dependencies are resolved in a scope of its own, unless the manifest lists them 
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -131,15 +132,15 @@ class Resolver:
         earlier = [node for lock in self._earlier for node in lock.graph(platform).values()]
         kept = [node for node in earlier if node.name not in self._updated]
         updated = [node for node in earlier if node.name in self._updated]
-        solver = PrebuiltSolver(self._context, platform, kept, updated, _Seeds(platform))
         made = _Made(kept)
         graph: dict[str, Node] = {}
         ids: dict[str, str] = {}
-        for name, environment in environments.items():
-            slots = self._resolve_environment(name, environment, platform, made)
-            self._solve_prebuilt(slots, solver)
-            listed = [*environment.packages, *([MANIFEST_WHEELS] if environment.pypi else [])]
-            _merge_into(graph, ids, slots, name, listed)
+        with closing(PrebuiltSolver(self._context, platform, kept, updated, _Seeds(platform))) as solver:
+            for name, environment in environments.items():
+                slots = self._resolve_environment(name, environment, platform, made)
+                self._solve_prebuilt(slots, solver)
+                listed = [*environment.packages, *([MANIFEST_WHEELS] if environment.pypi else [])]
+                _merge_into(graph, ids, slots, name, listed)
         return graph
 
     def _resolve_environment(

@@ -2,12 +2,10 @@
 
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,10 +15,11 @@ from lockpkg.base.files import remove_tree, scratch_folder
 from lockpkg.base.platforms import usable_cores, version_numbers
 from lockpkg.base.progress import Transfer
 from lockpkg.base.threads import map_in_threads
-from lockpkg.base.urls import is_local, local_path, without_credentials
+from lockpkg.base.urls import is_local, local_path
 from lockpkg.sources.archives import fetch_archive
 from lockpkg.sources.bytecode import freeze_bytecode
 from lockpkg.sources.expansion import allowed_bytes
+from lockpkg.sources.rattler_process import Rattler
 
 CHANNEL = "conda-forge"
 DEFAULT_GLIBC = "2.17"
@@ -47,7 +46,13 @@ def package_name(requirement: str) -> str:
 
 
 def solve(
-    context: Context, specs: Sequence[str], without: Sequence[str], platform: str, glibc: str, python: str
+    context: Context,
+    rattler: Rattler,
+    specs: Sequence[str],
+    without: Sequence[str],
+    platform: str,
+    glibc: str,
+    python: str,
 ) -> Solution:
     """The packages that `specs` need, less those named by `without` and what only they need."""
     for spec in specs:
@@ -67,7 +72,7 @@ def solve(
         "virtual": {"__unix": "0", **({"__linux": "4.18", "__glibc": glibc} if linux else {"__osx": "13.0"})},
         "cache": str(context.home / _INDEX_FOLDER),
     }
-    answer = _ask_rattler(request, f"cannot solve for {', '.join(specs)} on {platform}")
+    answer = rattler.ask(request, f"cannot solve for {', '.join(specs)} on {platform}")
     solved = {each.name: each for each in msgspec.convert(answer, list[_Solved])}
     needed = list(dict.fromkeys(map(package_name, specs)))
     for name in needed:
@@ -98,7 +103,8 @@ def indexed_licenses(context: Context, files: Collection[str]) -> dict[str, str]
         "names": sorted({"{} =={}".format(*split_file(file)) for file in files}),
         "cache": str(context.home / _INDEX_FOLDER),
     }
-    return dict(_ask_rattler(request, f"cannot read {CHANNEL}'s index"))
+    with Rattler() as rattler:
+        return dict(rattler.ask(request, f"cannot read {CHANNEL}'s index"))
 
 
 def _fetch(context: Context, files: Mapping[str, str], transfer: Transfer) -> list[Path]:
@@ -118,7 +124,7 @@ def unpack(
     transfer: Transfer,
 ) -> None:
     """Install `files` into `destination`, as if it were `prefix`."""
-    with scratch_folder(destination.parent) as scratch:
+    with scratch_folder(destination.parent) as scratch, Rattler() as rattler:
         named = [scratch / "files" / file for file in files]
         for link, archive in zip(named, _fetch(context, files, transfer), strict=True):
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +140,7 @@ def unpack(
             # rattler links out of its cache and never checks it again, so this one serves a single install.
             "cache": str(scratch / "cache"),
         }
-        _ask_rattler(request, "cannot unpack conda packages")
+        rattler.ask(request, "cannot unpack conda packages")
     for bookkeeping in ("conda-meta", "CACHEDIR.TAG"):
         remove_tree(destination / bookkeeping)
     freeze_bytecode(destination)
@@ -152,18 +158,3 @@ def _channel_url(context: Context, name: str) -> str:
     from rattler import Channel
 
     return Channel(name).base_url.rstrip("/")
-
-
-def _ask_rattler(request: Mapping[str, object], failure: str) -> Any:
-    child = subprocess.run(
-        [sys.executable, "-I", Path(__file__).with_name("rattler_child.py")],
-        input=msgspec.json.encode(request),
-        capture_output=True,
-    )
-    answer = msgspec.json.decode(child.stdout) if child.stdout else {"error": child.stderr.decode(errors="replace")}
-    if "error" in answer:
-        raise LockpkgError(
-            f"{failure}: {without_credentials(answer['error']).strip()}",
-            "check the names and versions; if the channel cannot be reached, set `conda-mirror` in your settings",
-        )
-    return answer["result"]

@@ -1,6 +1,6 @@
 """py-rattler, in a process of its own: it sometimes aborts while the interpreter shuts down.
 
-Reads one JSON request from stdin and writes one JSON answer to stdout.
+For each line of JSON on stdin, it writes one to stdout.
 """
 
 import asyncio
@@ -18,6 +18,11 @@ import rattler
 from rattler.package_streaming import extract
 
 
+@cache
+def gateway(folder: str) -> rattler.Gateway:
+    return rattler.Gateway(cache_dir=folder)
+
+
 async def solve(request: dict[str, Any]) -> list[dict[str, Any]]:
     virtual = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
@@ -27,7 +32,7 @@ async def solve(request: dict[str, Any]) -> list[dict[str, Any]]:
         [request["channel"]],
         request["specs"],
         constraints=request["constraints"],
-        gateway=rattler.Gateway(cache_dir=request["cache"]),
+        gateway=gateway(request["cache"]),
         platforms=[request["platform"], "noarch"],
         virtual_packages=virtual,
     )
@@ -44,8 +49,8 @@ async def solve(request: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 async def licenses(request: dict[str, Any]) -> dict[str, str]:
-    gateway = rattler.Gateway(cache_dir=request["cache"])
-    found = await gateway.query([request["channel"]], request["subdirs"], request["names"], recursive=False)
+    query = gateway(request["cache"]).query
+    found = await query([request["channel"]], request["subdirs"], request["names"], recursive=False)
     return {(record.sha256 or b"").hex(): record.license or "" for records in found for record in records}
 
 
@@ -126,14 +131,14 @@ async def install(request: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    request = json.load(sys.stdin)
     tasks: dict[str, Any] = {"solve": solve, "licenses": licenses, "install": install}
     answer: dict[str, object]
-    try:
-        answer = {"result": asyncio.run(tasks[request["task"]](request))}
-    except Exception as error:
-        answer = {"error": str(error)}
-    print(json.dumps(answer), flush=True)
+    for request in map(json.loads, sys.stdin.buffer):
+        try:
+            answer = {"result": asyncio.run(tasks[request["task"]](request))}
+        except Exception as error:
+            answer = {"error": str(error)}
+        print(json.dumps(answer), flush=True)
     os._exit(0)
 
 
