@@ -16,7 +16,7 @@ from support import write
 
 from lockpkg.base.errors import LockpkgError
 from lockpkg.sources import expansion
-from lockpkg.sources.extract import extract
+from lockpkg.sources.extract import extract, extract_conda
 
 
 @pytest.fixture
@@ -193,3 +193,12 @@ def test_a_manifest_s_own_archive_gives_its_version(project):
     project.write("lockpkg.toml", f'[packages]\ntool = {{ url = "fork.tar", sha256 = "{sha256}" }}')
     project.run("install")
     assert project.path("tool").name.endswith("-tool-2.5") and (project.path("tool") / "vendored").is_dir()
+
+
+def test_a_conda_package_is_its_two_archives_and_the_later_of_two_files_wins(scratch):
+    with zipfile.ZipFile(scratch / "x.conda", "w") as archive:
+        archive.writestr("metadata.json", "{}")
+        archive.writestr("pkg-x.tar.zst", zstandard.compress(tar(member("lib/a", b"a"), member("info/b", b"old"))))
+        archive.writestr("info-x.tar.zst", zstandard.compress(tar(member("info/b", b"b"))))
+    extract_conda(scratch / "x.conda", root := scratch / "x", "x", None)
+    assert {str(file.relative_to(root)): file.read_text() for file in root.rglob("?")} == {"lib/a": "a", "info/b": "b"}

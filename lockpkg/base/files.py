@@ -16,6 +16,8 @@ from lockpkg.base.threads import map_in_threads
 # What a process that was killed can leave beside the file that it was writing.
 PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
 SCRATCH = re.compile(r"\.?[0-9a-f]{16}")
+# A larger write takes huge pages for the page cache, which a virtual machine may have to get back from its host.
+WRITE_SIZE = 256 << 10
 _REMOVALS_AT_ONCE = 16
 # Room for one more name, of 255 bytes, below macOS's limit on a path.
 _LONGEST_FOLDER = 760
@@ -92,6 +94,18 @@ def create_secret(path: Path, data: bytes) -> None:
         with suppress(OSError):
             partial.unlink()
     flush_path(path.parent)
+
+
+def reserve(descriptor: int, size: int) -> None:
+    """Reserving the space of the next writes in one step spares the file system a reservation for each page."""
+    if size > WRITE_SIZE and hasattr(os, "posix_fallocate"):
+        with suppress(OSError):
+            os.posix_fallocate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR), size)
+
+
+def write_all(descriptor: int, data: memoryview) -> None:
+    while data:
+        data = data[os.write(descriptor, data[:WRITE_SIZE]) :]
 
 
 def link_atomically(link: Path, target: str) -> None:

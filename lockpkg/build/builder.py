@@ -29,7 +29,7 @@ from lockpkg.sources.git_checkout import KeptCheckout
 from lockpkg.sources.pins import GitPin, PathPin, PrebuiltPin
 from lockpkg.sources.trees import PatchFailed, SourceTrees
 from lockpkg.store.entries import Store
-from lockpkg.store.scan import scan_tree
+from lockpkg.store.scan import EarlyHashes, scan_tree
 
 
 class Order(NamedTuple):
@@ -107,11 +107,13 @@ class Builder:
         node = order.node
         with self._opened(order) as (workspace, transcript, scripts, launcher):
             layout = workspace.layout
+            # A script could change a file and put its time back.
+            early = None if node.recipe or node.check else EarlyHashes()
             glibc = node.source.glibc if isinstance(node.source, PrebuiltPin) else ""
             with transcript.timed("preparing"):
                 workspace.output.mkdir()
                 if isinstance(node.source, PrebuiltPin):
-                    self._unpack(node, node.source, workspace)
+                    self._unpack(node, node.source, workspace, early)
                 if node.recipe or node.check:
                     workspace.lay_out_closure()
             if node.recipe:
@@ -129,7 +131,7 @@ class Builder:
                     scripts.against_prefix("check", node.check)
             with transcript.timed("hashing and storing"):
                 listing = scan_tree(
-                    workspace.output, node.name, node.version, layout.own, layout.references, layout.dead_units()
+                    workspace.output, node.name, node.version, layout.own, layout.references, layout.dead_units(), early
                 )
                 return Made(self._store.add_tree(listing, workspace.output), glibc, launcher.summary)
 
@@ -196,11 +198,11 @@ class Builder:
             raise
         return kept
 
-    def _unpack(self, node: Node, pin: PrebuiltPin, workspace: Workspace) -> None:
-        tree = workspace.output
+    def _unpack(self, node: Node, pin: PrebuiltPin, workspace: Workspace, early: EarlyHashes | None) -> None:
+        tree, watch = workspace.output, early.watch if early else None
         if pin.conda:
             with self._context.reporter.transfer(f"Downloading {node.label}", pin.size) as transfer:
-                conda.unpack(self._context, pin.conda, self._platform, workspace.own.prefix, tree, transfer)
+                conda.unpack(self._context, pin.conda, self._platform, workspace.own.prefix, tree, transfer, watch)
         if pin.wheels:
             wheels.unpack(self._context, pin.wheels, self._platform, pin.python, tree)
         for pattern in filter(is_safe_path, pin.exclude):

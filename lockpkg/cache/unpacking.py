@@ -10,6 +10,7 @@ from typing import NamedTuple
 import zstandard
 from blake3 import blake3
 
+from lockpkg.base.files import reserve, write_all
 from lockpkg.base.platforms import usable_cores
 from lockpkg.base.progress import Transfer
 from lockpkg.base.threads import map_in_threads
@@ -26,8 +27,6 @@ _MOST_THREADS = 32
 _EXTRA_THREADS = 2
 _MANY_FILES = 2000
 _SMALL_FILE = 100_000
-# A larger write takes huge pages for the page cache, which a virtual machine may have to get back from its host.
-_WRITE_SIZE = 256 << 10
 _EMPTY = blake3().hexdigest()
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -187,12 +186,8 @@ def _write_part(task: _Task, parts: _Parts, content: memoryview) -> None:
 
 def _write(descriptor: int, data: memoryview) -> None:
     try:
-        # Reserving the space in one step spares the file system a reservation for each page.
-        if len(data) > _WRITE_SIZE and hasattr(os, "posix_fallocate"):
-            with suppress(OSError):
-                os.posix_fallocate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR), len(data))
-        while data:
-            data = data[os.write(descriptor, data[:_WRITE_SIZE]) :]
+        reserve(descriptor, len(data))
+        write_all(descriptor, data)
     finally:
         os.close(descriptor)
 

@@ -1,10 +1,10 @@
 """conda-forge packages: solving for them and unpacking them into one tree."""
 
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from queue import PriorityQueue
 from typing import NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from lockpkg.base.threads import map_in_threads
 from lockpkg.base.urls import is_local, local_path
 from lockpkg.sources.archives import fetch_archive
 from lockpkg.sources.bytecode import freeze_bytecode
-from lockpkg.sources.expansion import allowed_bytes
+from lockpkg.sources.extract import Watcher, extract_conda
 from lockpkg.sources.rattler_process import Rattler
 
 CHANNEL = "conda-forge"
@@ -107,12 +107,30 @@ def indexed_licenses(context: Context, files: Collection[str]) -> dict[str, str]
         return dict(rattler.ask(request, f"cannot read {CHANNEL}'s index"))
 
 
-def _fetch(context: Context, files: Mapping[str, str], transfer: Transfer) -> list[Path]:
-    def fetch_one(file: str) -> Path:
-        channel, _, rest = file.partition("/")
-        return fetch_archive(context, f"{_channel_url(context, channel)}/{rest}", files[file], transfer)
+def _fetch_and_extract(
+    context: Context, folders: Mapping[str, Path], files: Mapping[str, str], transfer: Transfer, watch: Watcher | None
+) -> None:
+    """Packages are extracted while others download. The largest at hand goes first, so that none is left for last."""
+    fetched: PriorityQueue[tuple[int, str, Path | None]] = PriorityQueue()
+    cores = min(usable_cores(), len(files))
 
-    return map_in_threads(fetch_one, files, _DOWNLOADS_AT_ONCE)
+    def fetch(file: str) -> None:
+        channel, _, rest = file.partition("/")
+        archive = fetch_archive(context, f"{_channel_url(context, channel)}/{rest}", files[file], transfer)
+        fetched.put((-archive.stat().st_size, file, archive))
+
+    def fetch_all() -> None:
+        try:
+            map_in_threads(fetch, files, _DOWNLOADS_AT_ONCE)
+        finally:
+            for _ in range(cores):
+                fetched.put((1, "", None))
+
+    def extract_each() -> None:
+        while (drawn := fetched.get())[2]:
+            extract_conda(drawn[2], folders[drawn[1]], drawn[1], watch)
+
+    map_in_threads(lambda job: job(), [fetch_all, *[extract_each] * cores], cores + 1)
 
 
 def unpack(
@@ -122,23 +140,20 @@ def unpack(
     prefix: str,
     destination: Path,
     transfer: Transfer,
+    watch: Watcher | None = None,
 ) -> None:
     """Install `files` into `destination`, as if it were `prefix`."""
     with scratch_folder(destination.parent) as scratch, Rattler() as rattler:
-        named = [scratch / "files" / file for file in files]
-        for link, archive in zip(named, _fetch(context, files, transfer), strict=True):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(archive)
+        # rattler finds a package in its cache by this name. It never checks it again, so the cache serves one install.
+        folders = {file: scratch / "-".join(split_file(file)) for file in files}
+        _fetch_and_extract(context, folders, files, transfer, watch)
         request = {
             "task": "install",
-            "files": list(map(str, named)),
+            "folders": {file: str(folder) for file, folder in folders.items()},
             "destination": str(destination),
             "prefix": prefix,
             "platform": platform,
-            "cores": usable_cores(),
-            "largest-file": allowed_bytes(max(map(os.path.getsize, named))),
-            # rattler links out of its cache and never checks it again, so this one serves a single install.
-            "cache": str(scratch / "cache"),
+            "cache": str(scratch),
         }
         rattler.ask(request, "cannot unpack conda packages")
     for bookkeeping in ("conda-meta", "CACHEDIR.TAG"):

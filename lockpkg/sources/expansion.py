@@ -7,13 +7,9 @@ MAX_MEMBERS = 5_000_000
 _MEMBER_BYTES = 4096
 
 
-def allowed_bytes(packed_bytes: int) -> int:
-    return max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed_bytes)
-
-
 class Expansion:
     def __init__(self, packed_bytes: int) -> None:
-        self._allowed = allowed_bytes(packed_bytes)
+        self._allowed = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed_bytes)
         self._bytes = self._members = 0
 
     def add(self, size: int, members: int = 1) -> None:

@@ -1,78 +1,30 @@
-"""The one extractor for source archives. It writes each member itself, and one bad member fails them all."""
+"""The one extractor for source archives and conda packages. One bad member fails them all."""
 
-import bz2
 import errno
-import gzip
-import lzma
 import os
-import shutil
-import stat
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, Self
-
-import zstandard
 
 from lockpkg.base.errors import LockpkgError
-from lockpkg.base.files import ignores_case, scratch_folder
-from lockpkg.base.hashing import CHUNK
+from lockpkg.base.files import ignores_case, reserve, scratch_folder, write_all
 from lockpkg.base.trees import is_safe_path
 from lockpkg.sources.expansion import Expansion
+from lockpkg.sources.members import DAMAGE, MAX_PATH, Member, members_of
 
-_MAX_HEADER = 1 << 20
-_MAX_GLOBAL_FIELDS = 100
 _MAX_DEPTH = 200
 _BYTES_PER_LEVEL = 256
 _MAX_NAME = 255
-_MAX_PATH = 4096
-_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
-}
-_DAMAGE = (
-    *(ValueError, EOFError, OSError, RuntimeError, OverflowError, IndexError, zlib.error, lzma.LZMAError),
-    *(tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError),
-)
-
-
-class _Member(NamedTuple):
-    name: str
-    kind: Literal["file", "folder", "link", "hard link", "other"]
-    executable: bool = False
-    target: str = ""
-    content: IO[bytes] | None = None
+# Passes on a file's pieces on their way to a descriptor.
+Watcher = Callable[[int, Iterator[memoryview]], Iterator[memoryview]]
 
 
 def extract(archive: Path, destination: Path, label: str, only: str = "") -> None:
     """Unpack into the empty folder `destination`, stripping a single top folder. `only` names the one file needed."""
     with scratch_folder(destination.parent) as scratch:
-        root = scratch / "tree"
-        root.mkdir()
-        expansion = Expansion(archive.stat().st_size)
-        members = (each for each in _members(archive, expansion) if not only or _bears_on(each, only))
-        try:
+        with _filling(root := scratch / "tree", archive, label) as expansion:
+            members = (each for each in members_of(archive, expansion) if not only or _bears_on(each, only))
             _write(members, root, expansion)
-        except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
-            name = os.path.relpath(error.filename2 or error.filename, root)
-            hint = "names that differ only in case need LOCKPKG_HOME on a case-sensitive file system"
-            raise LockpkgError(
-                f"{label}: `{name}` clashes with another member of the archive", hint * ignores_case(scratch)
-            ) from None
-        except _DAMAGE as error:
-            # gzip and bz2 report damage as an OSError without a number. A bad offset or name gives these two.
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENAMETOOLONG):
-                raise
-            cause = str(error).partition("\n")[0].rstrip(":")
-            raise LockpkgError(
-                f"{label}: cannot unpack: {cause}", "a source must be a sound tar or zip archive"
-            ) from None
         top = list(root.iterdir())
         if not top:
             raise LockpkgError(f"{label}: the archive holds no files")
@@ -80,13 +32,45 @@ def extract(archive: Path, destination: Path, label: str, only: str = "") -> Non
         (top[0] if single else root).replace(destination)
 
 
-def _bears_on(member: _Member, path: str) -> bool:
+def extract_conda(archive: Path, root: Path, label: str, watch: Watcher | None) -> None:
+    """Unpack into the new folder `root`. As in conda, a file that comes twice is the later one."""
+    with _filling(root, archive, label) as expansion:
+        _write(members_of(archive, expansion, conda=True), root, expansion, watch, later_wins=True)
+
+
+@contextmanager
+def _filling(root: Path, archive: Path, label: str) -> Iterator[Expansion]:
+    root.mkdir()
+    try:
+        yield Expansion(archive.stat().st_size)
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        name = os.path.relpath(error.filename2 or error.filename, root)
+        hint = "names that differ only in case need LOCKPKG_HOME on a case-sensitive file system"
+        raise LockpkgError(
+            f"{label}: `{name}` clashes with another member of the archive", hint * ignores_case(root.parent)
+        ) from None
+    except DAMAGE as error:
+        # gzip and bz2 report damage as an OSError without a number. A bad offset or name gives these two.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENAMETOOLONG):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise LockpkgError(f"{label}: cannot unpack: {cause}", "it must be a sound tar or zip archive") from None
+
+
+def _bears_on(member: Member, path: str) -> bool:
     """Whether a member may be the file at `path`, or decides if there is a single top folder."""
     name = _normalised(member.name)
     return f"/{name}".endswith(f"/{path}") or (member.kind != "hard link" and name.count("/") <= 1)
 
 
-def _write(members: Iterator[_Member], root: Path, expansion: Expansion) -> None:
+def _write(
+    members: Iterator[Member],
+    root: Path,
+    expansion: Expansion,
+    watch: Watcher | None = None,
+    *,
+    later_wins: bool = False,
+) -> None:
     links: list[tuple[str, str]] = []
     files: set[str] = set()
     folders = {""}
@@ -104,9 +88,15 @@ def _write(members: Iterator[_Member], root: Path, expansion: Expansion) -> None
         path = f"{root}/{name}"
         make_folder(name if member.kind == "folder" else os.path.dirname(name))
         if member.content is not None:
+            if later_wins and name in files:
+                os.unlink(path)
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if member.executable else 0o644)
-            with open(descriptor, "wb") as file:
-                shutil.copyfileobj(member.content, file, CHUNK)
+            try:
+                reserve(descriptor, member.size)
+                for piece in watch(descriptor, member.content) if watch else member.content:
+                    write_all(descriptor, piece)
+            finally:
+                os.close(descriptor)
             files.add(name)
         elif member.kind == "link":
             if not member.target:
@@ -127,95 +117,6 @@ def _normalised(name: str) -> str:
     if name.startswith("/") or (path and not is_safe_path(path)):
         raise ValueError(f"the member `{name[:200]}` would land outside the tree")
     parts = os.fsencode(path).split(b"/")
-    if len(parts) > _MAX_DEPTH or len(path) > _MAX_PATH or max(map(len, parts)) > _MAX_NAME:
+    if len(parts) > _MAX_DEPTH or len(path) > MAX_PATH or max(map(len, parts)) > _MAX_NAME:
         raise ValueError(f"the name `{name[:200]}` is too long or too deep")
     return path
-
-
-class _Rationed:
-    """tarfile reads a header of any length into memory, and goes wherever one points."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.ration = _MAX_HEADER
-        self.tell = stream.tell
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= self.ration:
-            raise ValueError(f"a member's header is over {_MAX_HEADER >> 20} MiB")
-        self.ration -= size
-        return self._stream.read(size)
-
-    def seek(self, offset: int) -> int:
-        if not 0 <= offset - self.tell() <= self.ration:
-            raise ValueError("a member's size does not fit its data")
-        return self._stream.seek(offset)
-
-    def seekable(self) -> bool:
-        return True
-
-
-class _StrictHeader(tarfile.TarInfo):
-    """tarfile would take a damaged header for the end of the archive, and drop the rest."""
-
-    @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        try:
-            return super().fromtarfile(archive)
-        except tarfile.InvalidHeaderError as error:  # type: ignore[attr-defined]
-            raise ValueError(error) from None
-
-
-def _members(archive: Path, expansion: Expansion) -> Iterator[_Member]:
-    with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(open(archive, "rb"))
-        magic = file.read(10)
-        file.seek(0)
-        if magic.startswith(_ZIP_MAGICS):
-            yield from _zip_members(stack.enter_context(zipfile.ZipFile(file)), expansion)
-            return
-        for decompressor in [each for start, each in _DECOMPRESSORS.items() if magic.startswith(start)]:
-            file = stack.enter_context(decompressor(file))
-        yield from _tar_members(_Rationed(file), expansion)
-
-
-def _tar_members(stream: _Rationed, expansion: Expansion) -> Iterator[_Member]:
-    archive: Any = tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader)  # type: ignore[arg-type]
-    while info := archive.next():
-        # tarfile would keep them all, and copy all global headers into each.
-        archive.members.clear()
-        if len(archive.pax_headers) > _MAX_GLOBAL_FIELDS:
-            raise ValueError("it has too many global headers")
-        expansion.add(info.size)
-        expansion.add(info.offset_data - info.offset, 0)
-        stream.ration = info.size + _MAX_HEADER
-        if info.isreg():
-            yield _Member(info.name, "file", bool(info.mode & 0o100), content=archive.extractfile(info))
-        elif info.issym() or info.islnk():
-            yield _Member(info.name, "link" if info.issym() else "hard link", target=info.linkname)
-        else:
-            yield _Member(info.name, "folder" if info.isdir() else "other")
-        stream.seek(max(archive.offset - 1, stream.tell()))
-        stream.ration = _MAX_HEADER
-
-
-def _zip_members(archive: zipfile.ZipFile, expansion: Expansion) -> Iterator[_Member]:
-    # zipfile refuses other overlaps, and only warns of this one.
-    if len({info.header_offset for info in archive.infolist()}) < len(archive.infolist()):
-        raise ValueError("two of its members overlap")
-    for info in archive.infolist():
-        expansion.add(info.file_size)
-        # For the other methods, zipfile puts no bound on what one read yields.
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError(f"`{info.filename[:200]}` is compressed with another method than deflate")
-    for info in archive.infolist():
-        mode = info.external_attr >> 16
-        with archive.open(info) as content:
-            if info.is_dir():
-                yield _Member(info.filename, "folder")
-            elif stat.S_ISLNK(mode):
-                yield _Member(info.filename, "link", target=os.fsdecode(content.read(_MAX_PATH)))
-            elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
-                yield _Member(info.filename, "file", bool(mode & 0o100), content=content)
-            else:
-                yield _Member(info.filename, "other")

@@ -6,16 +6,12 @@ For each line of JSON on stdin, it writes one to stdout.
 import asyncio
 import json
 import os
-import resource
-import shutil
 import sys
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import rattler
-from rattler.package_streaming import extract
 
 
 @cache
@@ -54,29 +50,6 @@ async def licenses(request: dict[str, Any]) -> dict[str, str]:
     return {(record.sha256 or b"").hex(): record.license or "" for records in found for record in records}
 
 
-def extract_all(folders: dict[Path, Path], cores: int) -> None:
-    """In processes, since rattler holds the GIL. A share that fails is done again here, for its error."""
-
-    def extract_share(files: list[Path]) -> None:
-        for file in files:
-            shutil.rmtree(folders[file], ignore_errors=True)
-            extract(file, folders[file])
-
-    shares: list[list[Path]] = [[] for _ in range(min(cores, len(folders)))]
-    for file in sorted(folders, key=os.path.getsize, reverse=True):
-        min(shares, key=lambda share: sum(map(os.path.getsize, share))).append(file)
-    children = {}
-    for share in shares:
-        if not (child := os.fork()):
-            with suppress(BaseException):
-                extract_share(share)
-                os._exit(0)
-            os._exit(1)
-        children[child] = share
-    for share in [share for child, share in children.items() if os.waitpid(child, 0)[1]]:
-        extract_share(share)
-
-
 def check_paths(folders: list[Path]) -> None:
     """rattler reads and writes wherever a package's list of paths leads, through `..` and through links."""
     links: list[tuple[str, str]] = []
@@ -106,17 +79,11 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 async def install(request: dict[str, Any]) -> None:
-    # These are the names under which rattler finds a package in its cache.
-    names = {Path(file): Path(file).name.removesuffix(".conda").removesuffix(".tar.bz2") for file in request["files"]}
-    folders = {file: Path(request["cache"], name).resolve() for file, name in names.items()}
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_FSIZE)
-    if hard_limit == resource.RLIM_INFINITY or hard_limit > request["largest-file"]:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (request["largest-file"],) * 2)
-    extract_all(folders, request["cores"])
+    folders = {Path(request["cache"], file): Path(folder).resolve() for file, folder in request["folders"].items()}
     check_paths(list(folders.values()))
     records = []
-    for file, full_name in names.items():
-        name, version, build = full_name.rsplit("-", 2)
+    for file, folder in folders.items():
+        name, version, build = folder.name.rsplit("-", 2)
         package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, file.parent.name)
         records.append(rattler.RepoDataRecord(package, file.name, file.as_uri(), file.parents[1].as_uri()))
     await rattler.install(

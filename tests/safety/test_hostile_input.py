@@ -253,12 +253,12 @@ def test_a_conda_package_stays_in_its_folder(context, scratch, links, listed):
         unpack_conda(context, scratch, conda_package(context, scratch, "x", links, listed))
 
 
-def test_a_bomb_in_a_conda_package_is_refused(context, scratch):
+@pytest.mark.parametrize("bomb", ["one file", "folders"])
+def test_a_bomb_in_a_conda_package_is_refused(context, scratch, bomb):
     with zipfile.ZipFile(file := scratch / "x.conda", "w") as archive:
-        archive.writestr("pkg-x-1-0.tar.zst", zeros_after(header("a", 8 * GIB)))
-    with pytest.raises(LockpkgError, match="cannot unpack conda packages") as caught:
+        archive.writestr("pkg-x-1-0.tar.zst", BOMBS[bomb][0]())
+    with pytest.raises(LockpkgError, match=r"x-1-0\.conda: cannot unpack: it expands past"):
         unpack_conda(context, scratch, {"conda-forge/linux-64/x-1-0.conda": add_archive(context, file)})
-    assert "too large" in caught.value.message or "failed to unpack" in caught.value.message, caught.value.message
 
 
 @pytest.mark.parametrize(
