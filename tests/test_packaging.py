@@ -9,7 +9,7 @@ from support import CHECKOUT
 from uv import find_uv_bin
 
 pytestmark = pytest.mark.long
-UV = [find_uv_bin(), "--quiet", "--system-certs"]
+UV = [find_uv_bin(), "--system-certs"]
 
 
 def call(*command, cwd=None, **variables):
