@@ -1,4 +1,4 @@
-"""CPU time and memory at the usual size and at ten times that: python benchmarks/scale.py WORK [PART…]
+"""Time and memory at the usual size and at ten times that: python benchmarks/scale.py WORK [PART…]
 
 WORK must exist. On tmpfs, the figures do not depend on the disk or on what stays in the page cache.
 """
@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -35,11 +36,12 @@ class Run:
     def call(self, *command, label):
         variables = os.environ | {"LOCKPKG_HOME": str(self.home)}
         with open(log := self.folder / "log", "w") as output:
+            started = time.monotonic()
             process = subprocess.Popen(command, cwd=self.folder, env=variables, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, log.read_text()
         if label:
-            self.figures[label] = usage.ru_utime, usage.ru_stime, usage.ru_maxrss / 1000
+            self.figures[label] = time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
         return log.read_text()
 
     def through_a_cache(self):
@@ -104,7 +106,7 @@ PARTS = {
 
 
 def main(work, chosen):
-    print("| Size | Command | User CPU, s | Kernel CPU, s | Memory, MB |\n|---|---|---|---|---|")
+    print("| Size | Command | Time, s | CPU time, s | Memory, MB |\n|---|---|---|---|---|")
     for part, (usual, unit) in PARTS.items():
         if chosen and part.__name__ not in chosen:
             continue

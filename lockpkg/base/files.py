@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import stat
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -175,10 +176,20 @@ def remove_tree(root: str | Path) -> None:
                 with os.scandir(folder) as children:
                     for child in children:
                         (levels[-1] if child.is_dir(follow_symlinks=False) else files).append(child.path)
-    # On NFS, or a disk that is told of each freed block, a removal is mostly waiting.
-    map_in_threads(_unlink, files, min(len(files) // 8, _REMOVALS_AT_ONCE))
+    _remove_each(_unlink, files)
     for folders in reversed(levels):
-        map_in_threads(_rmdir, folders, min(len(folders) // 8, _REMOVALS_AT_ONCE))
+        _remove_each(_rmdir, folders)
+
+
+def _remove_each(remove: Callable[[str], None], paths: list[str]) -> None:
+    """On NFS, or a disk that is told of each freed block, a removal is mostly waiting. Only then do threads help."""
+    started, cpu_at_start = time.monotonic(), time.thread_time()
+    for first in range(0, len(paths), 8):
+        if time.monotonic() - started > 2 * (time.thread_time() - cpu_at_start) + 0.001:
+            map_in_threads(remove, paths[first:], min((len(paths) - first) // 8, _REMOVALS_AT_ONCE))
+            return
+        for path in paths[first : first + 8]:
+            remove(path)
 
 
 def discard(path: Path) -> Path:
