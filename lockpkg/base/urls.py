@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
 
 _CREDENTIALS = re.compile(r"(https?://)[^/\s]*@")
 
@@ -18,7 +17,11 @@ def is_local(url: str) -> bool:
 
 
 def local_path(url: str) -> str:
-    return unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+    if not url.startswith("file://"):
+        return url
+    from urllib.parse import unquote
+
+    return unquote(url.removeprefix("file://"))
 
 
 def locate(url: str, folder: Path) -> str:

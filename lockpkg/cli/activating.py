@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from lockpkg.base.errors import LockpkgError, UsageError
-from lockpkg.cli.common import open_project, report
+from lockpkg.cli.common import manifest_of, open_project, report
 from lockpkg.cli.launch import execute, run_in
 from lockpkg.env import shells
 from lockpkg.env.activate_files import activate_file, prompt_mark
@@ -14,9 +14,6 @@ from lockpkg.env.activation import check_variables
 from lockpkg.env.apply import activated, deactivated
 from lockpkg.env.prepared import Prepared, environment_folder, load_prepared
 from lockpkg.env.ready import write_ready_files
-from lockpkg.install import environment as environments
-from lockpkg.install.generations import commit
-from lockpkg.install.licenses import check_licenses
 
 
 def run(arguments: Namespace) -> None:
@@ -64,9 +61,14 @@ def shell(arguments: Namespace) -> None:
 
 def ready(arguments: Namespace) -> Prepared:
     """The environment's activation, after any downloads that it needs."""
-    project, environment = open_project(arguments), arguments.environment
-    if prepared := load_prepared(str(project.manifest_file), environment):
+    environment = arguments.environment
+    if prepared := load_prepared(manifest_of(arguments), environment):
         return prepared
+    from lockpkg.install import environment as environments
+    from lockpkg.install.generations import commit
+    from lockpkg.install.licenses import check_licenses
+
+    project = open_project(arguments)
     with project.exclusively():
         project.manifest.environment(environment)
         lock = project.resolve()

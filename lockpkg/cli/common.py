@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 def open_project(arguments: Namespace, *, may_be_new: bool = False) -> Project:
     from lockpkg.install.project import Project
 
+    manifest = manifest_of(arguments, may_be_new=may_be_new)
+    return Project(Context(offline=arguments.offline), Path(manifest))
+
+
+def manifest_of(arguments: Namespace, *, may_be_new: bool = False) -> str:
     folder = places.global_project() if arguments.is_global else os.getcwd()
     own = os.path.join(folder, places.MANIFEST)
     found = (own if os.path.exists(own) else None) if arguments.is_global else places.find_manifest(folder)
@@ -32,7 +37,7 @@ def open_project(arguments: Namespace, *, may_be_new: bool = False) -> Project:
             f"there is no {places.MANIFEST} in {folder} or above it",
             "run `lockpkg init`, or `lockpkg install NAME`",
         )
-    return Project(Context(offline=arguments.offline), Path(found or own))
+    return found or own
 
 
 def report(arguments: Namespace, value: object, lines: Iterable[str]) -> None:

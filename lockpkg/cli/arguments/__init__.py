@@ -40,7 +40,10 @@ class _Unused:
     """Stands for the parser of a command that was not asked for. Making them all takes a tenth of a short run."""
 
     def __getattr__(self, _: str) -> Any:
-        return lambda *_, **__: self
+        return self
+
+    def __call__(self, *_: object, **__: object) -> Any:
+        return self
 
 
 def _parser(command: str | None) -> tuple[Parser, list[str]]:
@@ -49,7 +52,6 @@ def _parser(command: str | None) -> tuple[Parser, list[str]]:
         "lockpkg",
         description="A lockfile package manager for compiler stacks.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print lockpkg's version")
     parser.set_defaults(is_global=False, offline=False, json=False)

@@ -35,7 +35,7 @@ def add_commands(add: AddCommand) -> None:
         command.add_argument("--no-sandbox", action="store_true", help="build and run without isolation")
 
     develop.add_argument("--source", metavar="DIR", help="the checkout; the default is develop/NAME")
-    mode = develop.add_mutually_exclusive_group()
+    mode = develop.options.add_mutually_exclusive_group()
     mode.add_argument("--failed", action="store_true", help="enter the latest failed build instead")
     mode.add_argument(
         "--try", dest="is_trial", action="store_true", help="build the environment on the checkout, and enter that"

@@ -10,6 +10,16 @@ from lockpkg.base.places import DEFAULT_ENVIRONMENT
 
 
 class Parser(argparse.ArgumentParser):
+    """Arguments go into groups. Python 3.14 imports its colours for any other, which takes a sixth of a short run."""
+
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, add_help=False, allow_abbrev=False, **settings)
+        self.positionals, self.options = map(self.add_argument_group, ("positional arguments", "options"))
+        self.add_argument("-h", "--help", action="help", help="show this help message and exit")
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        return (self.options if names[0].startswith("-") else self.positionals).add_argument(*names, **settings)
+
     def error(self, message: str) -> NoReturn:
         hint = "" if "\nhint: " in message else f"\nhint: `{self.prog} --help` has more"
         self.exit(2, self.format_usage() + for_stderr(f"error: {message}{hint}\n"))
@@ -67,12 +77,12 @@ _SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 
 
 def adder(parser: Parser, *, listed: bool = True) -> AddCommand:
-    about = None if listed else "one of those below; `lockpkg COMMAND --help` has its flags"
-    commands = parser.add_subparsers(metavar="COMMAND", required=True, prog=parser.prog, help=about)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, prog=parser.prog)
+    commands.help = None if listed else "one of those below; `lockpkg COMMAND --help` has its flags"
 
     def add(name: str, summary: str, handler: str = "", shared: str = "") -> Parser:
         in_help: dict[str, Any] = {"help": summary} if listed else {}
-        command = commands.add_parser(name, description=summary, allow_abbrev=False, **in_help)
+        command = commands.add_parser(name, description=summary, **in_help)
         command.set_defaults(handler=handler)
         for each in shared.split():
             command.add_argument(*_SHARED[each][0], **_SHARED[each][1])
