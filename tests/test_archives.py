@@ -14,6 +14,7 @@ import pytest
 import zstandard
 from support import write
 
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.sources import expansion
 from lockpkg.sources.extract import extract, extract_conda
@@ -200,5 +201,5 @@ def test_a_conda_package_is_its_two_archives_and_the_later_of_two_files_wins(scr
         archive.writestr("metadata.json", "{}")
         archive.writestr("pkg-x.tar.zst", zstandard.compress(tar(member("lib/a", b"a"), member("info/b", b"old"))))
         archive.writestr("info-x.tar.zst", zstandard.compress(tar(member("info/b", b"b"))))
-    extract_conda(scratch / "x.conda", root := scratch / "x", "x", None)
+    extract_conda(scratch / "x.conda", root := scratch / "x", "x", EarlyHashes(b"marker"))
     assert {str(file.relative_to(root)): file.read_text() for file in root.rglob("?")} == {"lib/a": "a", "info/b": "b"}

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.store.listing import Reference
-from lockpkg.store.placeholders import BUILT_LENGTH, PREBUILT_LENGTH, placeholder
+from lockpkg.store.placeholders import BUILT_LENGTH, MARKER, PREBUILT_LENGTH, placeholder
 from lockpkg.store.relocate import Relocation
-from lockpkg.store.scan import EarlyHashes, scan_tree
+from lockpkg.store.scan import scan_tree
 
 OWN = placeholder("own", BUILT_LENGTH)
 REFERENCE = Reference("other", "1", "0" * 64, placeholder("other", PREBUILT_LENGTH))
@@ -43,11 +44,11 @@ def scanned(folder, data):
 
 @given(st.lists(st.binary(max_size=40) | st.just(OWN.encode()), max_size=3), st.integers(1, 9), st.binary(max_size=1))
 def test_a_file_that_was_hashed_while_it_was_written_is_listed_like_any_other(parts, size, added_later):
-    data, early = b"".join(parts), EarlyHashes()
+    data, early = b"".join(parts), EarlyHashes(MARKER)
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/file", "wb", buffering=0) as file:
         pieces = (memoryview(bytes(each)) for each in itertools.batched(data, size, strict=False))
         file.writelines(early.watch(file.fileno(), pieces))
-        assert bool(early.describe(Path(folder), "file")) == (b"_qZk_" not in data)
+        assert bool(early.found) == (MARKER not in data)
         file.write(added_later)
         assert scan_tree(Path(folder), "own", "1", OWN, [], early=early).files == (scanned(folder, data + added_later),)
 

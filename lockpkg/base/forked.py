@@ -5,7 +5,7 @@ import pickle
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from lockpkg.base.errors import LockpkgError
 
@@ -13,25 +13,26 @@ from lockpkg.base.errors import LockpkgError
 class Child:
     """Runs `work(number)` on request. It sees the parent's memory as it was at the fork, and shared mappings."""
 
-    def __init__(self, work: Callable[[int], None]) -> None:
+    def __init__(self, work: Callable[[int], object]) -> None:
         (requests, ask), (hear, answers) = os.pipe(), os.pipe()
         self._pid = os.fork()
         if not self._pid:
             os.close(ask)
-            _serve(work, open(requests, "rb"), open(answers, "wb", buffering=0))  # noqa: SIM115
+            _serve(work, open(requests, "rb"), open(answers, "wb"))  # noqa: SIM115
         os.close(requests)
         os.close(answers)
         self._ask, self._hear = open(ask, "wb", buffering=0), open(hear, "rb")  # noqa: SIM115
 
-    def call(self, number: int) -> None:
-        """Raises what `work` raised."""
+    def call(self, number: int) -> Any:
+        """Returns what `work` returned, or raises what it raised."""
         try:
             pickle.dump(number, self._ask)
-            error = pickle.load(self._hear)
+            error, result = pickle.load(self._hear)
         except EOFError, BrokenPipeError:
             raise LockpkgError("a process that was writing files was killed", "run the command again") from None
         if error:
             raise error
+        return result
 
     def stop(self) -> None:
         os.kill(self._pid, signal.SIGKILL)
@@ -41,7 +42,7 @@ class Child:
 
 
 @contextmanager
-def forked(work: Callable[[int], None]) -> Iterator[Child]:
+def forked(work: Callable[[int], object]) -> Iterator[Child]:
     """Start it before any thread. It ends with the block, or when the parent dies."""
     child = Child(work)
     try:
@@ -50,15 +51,14 @@ def forked(work: Callable[[int], None]) -> Iterator[Child]:
         child.stop()
 
 
-def _serve(work: Callable[[int], None], requests: BinaryIO, answers: BinaryIO) -> NoReturn:
+def _serve(work: Callable[[int], object], requests: BinaryIO, answers: BinaryIO) -> NoReturn:
     # Whatever ends the loop, the child must not return into its parent's clean-up.
     with suppress(BaseException):
         while True:
             number = pickle.load(requests)
             try:
-                work(number)
+                pickle.dump((None, work(number)), answers)
             except (OSError, LockpkgError) as error:
-                pickle.dump(error, answers)
-            else:
-                pickle.dump(None, answers)
+                pickle.dump((error, None), answers)
+            answers.flush()
     os._exit(0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lockpkg.base import holds
 from lockpkg.base.context import Context
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.files import remove_tree
 from lockpkg.base.hashing import hash_value
@@ -29,7 +30,8 @@ from lockpkg.sources.git_checkout import KeptCheckout
 from lockpkg.sources.pins import GitPin, PathPin, PrebuiltPin
 from lockpkg.sources.trees import PatchFailed, SourceTrees
 from lockpkg.store.entries import Store
-from lockpkg.store.scan import EarlyHashes, scan_tree
+from lockpkg.store.placeholders import MARKER
+from lockpkg.store.scan import scan_tree
 
 
 class Order(NamedTuple):
@@ -107,8 +109,7 @@ class Builder:
         node = order.node
         with self._opened(order) as (workspace, transcript, scripts, launcher):
             layout = workspace.layout
-            # A script could change a file and put its time back.
-            early = None if node.recipe or node.check else EarlyHashes()
+            early = EarlyHashes(MARKER)
             glibc = node.source.glibc if isinstance(node.source, PrebuiltPin) else ""
             with transcript.timed("preparing"):
                 workspace.output.mkdir()
@@ -116,6 +117,8 @@ class Builder:
                     self._unpack(node, node.source, workspace, early)
                 if node.recipe or node.check:
                     workspace.lay_out_closure()
+                    # A script could change a file and put its time back.
+                    early.found.clear()
             if node.recipe:
                 scripts.in_build_folder("build", node.recipe.script)
             with transcript.timed("finishing"):
@@ -198,11 +201,11 @@ class Builder:
             raise
         return kept
 
-    def _unpack(self, node: Node, pin: PrebuiltPin, workspace: Workspace, early: EarlyHashes | None) -> None:
-        tree, watch = workspace.output, early.watch if early else None
+    def _unpack(self, node: Node, pin: PrebuiltPin, workspace: Workspace, early: EarlyHashes) -> None:
+        tree = workspace.output
         if pin.conda:
             with self._context.reporter.transfer(f"Downloading {node.label}", pin.size) as transfer:
-                conda.unpack(self._context, pin.conda, self._platform, workspace.own.prefix, tree, transfer, watch)
+                conda.unpack(self._context, pin.conda, self._platform, workspace.own.prefix, tree, transfer, early)
         if pin.wheels:
             wheels.unpack(self._context, pin.wheels, self._platform, pin.python, tree)
         for pattern in filter(is_safe_path, pin.exclude):

@@ -4,21 +4,20 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from queue import PriorityQueue
 from typing import NamedTuple
 
 import msgspec
 
 from lockpkg.base.context import Context
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.files import remove_tree, scratch_folder
 from lockpkg.base.platforms import usable_cores, version_numbers
 from lockpkg.base.progress import Transfer
 from lockpkg.base.threads import map_in_threads
 from lockpkg.base.urls import is_local, local_path
-from lockpkg.sources.archives import fetch_archive
+from lockpkg.sources.archives import archive_path, fetch_archive
 from lockpkg.sources.bytecode import freeze_bytecode
-from lockpkg.sources.extract import Watcher, extract_conda
 from lockpkg.sources.rattler_process import Rattler
 
 CHANNEL = "conda-forge"
@@ -72,7 +71,8 @@ def solve(
         "virtual": {"__unix": "0", **({"__linux": "4.18", "__glibc": glibc} if linux else {"__osx": "13.0"})},
         "cache": str(context.home / _INDEX_FOLDER),
     }
-    answer = rattler.ask(request, f"cannot solve for {', '.join(specs)} on {platform}")
+    rattler.send(request)
+    answer = rattler.answer(f"cannot solve for {', '.join(specs)} on {platform}")
     solved = {each.name: each for each in msgspec.convert(answer, list[_Solved])}
     needed = list(dict.fromkeys(map(package_name, specs)))
     for name in needed:
@@ -104,33 +104,8 @@ def indexed_licenses(context: Context, files: Collection[str]) -> dict[str, str]
         "cache": str(context.home / _INDEX_FOLDER),
     }
     with Rattler() as rattler:
-        return dict(rattler.ask(request, f"cannot read {CHANNEL}'s index"))
-
-
-def _fetch_and_extract(
-    context: Context, folders: Mapping[str, Path], files: Mapping[str, str], transfer: Transfer, watch: Watcher | None
-) -> None:
-    """Packages are extracted while others download. The largest at hand goes first, so that none is left for last."""
-    fetched: PriorityQueue[tuple[int, str, Path | None]] = PriorityQueue()
-    cores = min(usable_cores(), len(files))
-
-    def fetch(file: str) -> None:
-        channel, _, rest = file.partition("/")
-        archive = fetch_archive(context, f"{_channel_url(context, channel)}/{rest}", files[file], transfer)
-        fetched.put((-archive.stat().st_size, file, archive))
-
-    def fetch_all() -> None:
-        try:
-            map_in_threads(fetch, files, _DOWNLOADS_AT_ONCE)
-        finally:
-            for _ in range(cores):
-                fetched.put((1, "", None))
-
-    def extract_each() -> None:
-        while (drawn := fetched.get())[2]:
-            extract_conda(drawn[2], folders[drawn[1]], drawn[1], watch)
-
-    map_in_threads(lambda job: job(), [fetch_all, *[extract_each] * cores], cores + 1)
+        rattler.send(request)
+        return dict(rattler.answer(f"cannot read {CHANNEL}'s index"))
 
 
 def unpack(
@@ -140,22 +115,34 @@ def unpack(
     prefix: str,
     destination: Path,
     transfer: Transfer,
-    watch: Watcher | None = None,
+    early: EarlyHashes,
 ) -> None:
-    """Install `files` into `destination`, as if it were `prefix`."""
-    with scratch_folder(destination.parent) as scratch, Rattler() as rattler:
-        # rattler finds a package in its cache by this name. It never checks it again, so the cache serves one install.
-        folders = {file: scratch / "-".join(split_file(file)) for file in files}
-        _fetch_and_extract(context, folders, files, transfer, watch)
+    """Install `files` into `destination`, as if it were `prefix`. Some are extracted while others download."""
+    # rattler links out of its cache and never checks it again, so this one serves a single install.
+    with scratch_folder(destination.parent) as cache, Rattler() as rattler:
+
+        def fetch(numbered: tuple[int, str]) -> None:
+            number, file = numbered
+            channel, _, rest = file.partition("/")
+            fetch_archive(context, f"{_channel_url(context, channel)}/{rest}", files[file], transfer)
+            rattler.send(number)
+
         request = {
             "task": "install",
-            "folders": {file: str(folder) for file, folder in folders.items()},
+            "packages": [
+                (file, str(archive_path(context, sha256)), str(cache / "-".join(split_file(file))))
+                for file, sha256 in files.items()
+            ],
             "destination": str(destination),
             "prefix": prefix,
             "platform": platform,
-            "cache": str(scratch),
+            "cores": usable_cores(),
+            "marker": early.marker.decode(),
+            "cache": str(cache),
         }
-        rattler.ask(request, "cannot unpack conda packages")
+        rattler.send(request)
+        map_in_threads(fetch, enumerate(files), _DOWNLOADS_AT_ONCE)
+        early.found |= rattler.answer("cannot unpack conda packages")
     for bookkeeping in ("conda-meta", "CACHEDIR.TAG"):
         remove_tree(destination / bookkeeping)
     freeze_bytecode(destination)

@@ -2,10 +2,11 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.files import ignores_case, reserve, scratch_folder, write_all
 from lockpkg.base.trees import is_safe_path
@@ -15,8 +16,6 @@ from lockpkg.sources.members import DAMAGE, MAX_PATH, Member, members_of
 _MAX_DEPTH = 200
 _BYTES_PER_LEVEL = 256
 _MAX_NAME = 255
-# Passes on a file's pieces on their way to a descriptor.
-Watcher = Callable[[int, Iterator[memoryview]], Iterator[memoryview]]
 
 
 def extract(archive: Path, destination: Path, label: str, only: str = "") -> None:
@@ -32,10 +31,10 @@ def extract(archive: Path, destination: Path, label: str, only: str = "") -> Non
         (top[0] if single else root).replace(destination)
 
 
-def extract_conda(archive: Path, root: Path, label: str, watch: Watcher | None) -> None:
+def extract_conda(archive: Path, root: Path, label: str, early: EarlyHashes) -> None:
     """Unpack into the new folder `root`. As in conda, a file that comes twice is the later one."""
     with _filling(root, archive, label) as expansion:
-        _write(members_of(archive, expansion, conda=True), root, expansion, watch, later_wins=True)
+        _write(members_of(archive, expansion, conda=True), root, expansion, early, later_wins=True)
 
 
 @contextmanager
@@ -67,7 +66,7 @@ def _write(
     members: Iterator[Member],
     root: Path,
     expansion: Expansion,
-    watch: Watcher | None = None,
+    early: EarlyHashes | None = None,
     *,
     later_wins: bool = False,
 ) -> None:
@@ -93,7 +92,7 @@ def _write(
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if member.executable else 0o644)
             try:
                 reserve(descriptor, member.size)
-                for piece in watch(descriptor, member.content) if watch else member.content:
+                for piece in early.watch(descriptor, member.content) if early else member.content:
                     write_all(descriptor, piece)
             finally:
                 os.close(descriptor)

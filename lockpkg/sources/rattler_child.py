@@ -13,10 +13,12 @@ from typing import Any
 
 import rattler
 
+from lockpkg.base.errors import LockpkgError
+
 
 @cache
 def gateway(folder: str) -> rattler.Gateway:
-    return rattler.Gateway(cache_dir=folder)
+    return rattler.Gateway(cache_dir=Path(folder))
 
 
 async def solve(request: dict[str, Any]) -> list[dict[str, Any]]:
@@ -50,51 +52,11 @@ async def licenses(request: dict[str, Any]) -> dict[str, str]:
     return {(record.sha256 or b"").hex(): record.license or "" for records in found for record in records}
 
 
-def check_paths(folders: list[Path]) -> None:
-    """rattler reads and writes wherever a package's list of paths leads, through `..` and through links."""
-    links: list[tuple[str, str]] = []
-    for folder in folders:
-        for entry in rattler.PathsJson.from_package_directory_with_deprecated_fallback(folder).paths:
-            path = os.fspath(entry.relative_path)
-            source, parent = f"{folder}/{path}", os.path.dirname(f"{folder}/{path}")
-            if {"", ".", ".."} & {*path.split("/")} or not _is_within(parent, str(folder)):
-                raise ValueError(f"{folder.name}: `{path}` would land outside the tree")
-            if os.path.islink(source):
-                if not (entry.path_type.softlink or Path(source).resolve().is_relative_to(folder)):
-                    raise ValueError(f"{folder.name}: `{path}` would be read from outside the tree")
-                links.append((path, os.readlink(source)))
-    places = {path for path, _ in links}
-    for path, target in links:
-        # While no link lies behind another, one that first climbs and then descends ends where it seems to.
-        steps = [step for step in target.split("/") if step not in ("", ".")]
-        climbs = steps.count("..")
-        leaves = os.path.isdir(target) if os.path.isabs(target) else climbs > path.count("/") or ".." in steps[climbs:]
-        if leaves or places.intersection(map(str, Path(path).parents)):
-            raise ValueError(f"the link `{path}` could lead outside the tree")
+async def install(request: dict[str, Any]) -> dict[str, str]:
+    """A line follows the request for each package, once it is downloaded."""
+    from lockpkg.sources import conda_linking
 
-
-@cache
-def _is_within(path: str, folder: str) -> bool:
-    return Path(path).resolve().is_relative_to(folder)
-
-
-async def install(request: dict[str, Any]) -> None:
-    folders = {Path(request["cache"], file): Path(folder).resolve() for file, folder in request["folders"].items()}
-    check_paths(list(folders.values()))
-    records = []
-    for file, folder in folders.items():
-        name, version, build = folder.name.rsplit("-", 2)
-        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, file.parent.name)
-        records.append(rattler.RepoDataRecord(package, file.name, file.as_uri(), file.parents[1].as_uri()))
-    await rattler.install(
-        records,
-        request["destination"],
-        cache_dir=request["cache"],
-        platform=rattler.Subdir(request["platform"]),
-        alternative_target_prefix=request["prefix"],
-        execute_link_scripts=False,
-        show_progress=False,
-    )
+    return await conda_linking.install(request, map(json.loads, sys.stdin.buffer))
 
 
 def main() -> None:
@@ -103,6 +65,8 @@ def main() -> None:
     for request in map(json.loads, sys.stdin.buffer):
         try:
             answer = {"result": asyncio.run(tasks[request["task"]](request))}
+        except LockpkgError as error:
+            answer = {"error": error.message, "hint": error.hint}
         except Exception as error:
             answer = {"error": str(error)}
         print(json.dumps(answer), flush=True)

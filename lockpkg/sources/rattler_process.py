@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -12,12 +10,14 @@ import msgspec
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.urls import without_credentials
 
+_HINT = "check the names and versions; if the channel cannot be reached, set `conda-mirror` in your settings"
+
 
 class Rattler:
     """One child serves many requests, so that it reads a channel's index once. It ends with the block."""
 
     def __init__(self) -> None:
-        command = [sys.executable, "-I", str(Path(__file__).with_name("rattler_child.py"))]
+        command = [sys.executable, "-P", "-Xutf8", "-m", "lockpkg.sources.rattler_child"]
         self._child: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
@@ -26,19 +26,18 @@ class Rattler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.kill()
         with suppress(BrokenPipeError), self._child:
             pass
 
-    def ask(self, request: Mapping[str, object], failure: str) -> Any:
+    def send(self, value: object) -> None:
+        """From any thread. If the child has died, `answer` says why."""
         with suppress(BrokenPipeError):
-            self._child.stdin.write(msgspec.json.encode(request) + b"\n")
+            self._child.stdin.write(msgspec.json.encode(value) + b"\n")
             self._child.stdin.flush()
+
+    def answer(self, failure: str) -> Any:
         line = self._child.stdout.readline()
         answer = msgspec.json.decode(line) if line else {"error": self._child.stderr.read().decode(errors="replace")}
         if "error" in answer:
-            raise LockpkgError(
-                f"{failure}: {without_credentials(answer['error']).strip()}",
-                "check the names and versions; if the channel cannot be reached, set `conda-mirror` in your settings",
-            )
+            raise LockpkgError(f"{failure}: {without_credentials(answer['error']).strip()}", answer.get("hint", _HINT))
         return answer["result"]

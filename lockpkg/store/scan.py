@@ -3,12 +3,12 @@
 import mmap
 import os
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import stringzilla
 from blake3 import blake3
 
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.hashing import CHUNK
 from lockpkg.base.platforms import usable_cores
@@ -16,33 +16,6 @@ from lockpkg.base.threads import map_in_threads
 from lockpkg.base.trees import walk_tree
 from lockpkg.store.listing import FORMAT, File, Listing, Reference
 from lockpkg.store.placeholders import MARKER, ROOT, find_placeholders, units_of
-
-
-class EarlyHashes:
-    """Of files that were hashed while they were written and hold no placeholder. A scan need not read them."""
-
-    def __init__(self) -> None:
-        self._hashes: dict[tuple[int, int, int], str] = {}
-
-    def watch(self, descriptor: int, pieces: Iterator[memoryview]) -> Iterator[memoryview]:
-        """The caller writes each piece to the file before it draws the next."""
-        hasher, tail, is_plain = blake3(), b"", True
-        for piece in pieces:
-            hasher.update(piece)
-            is_plain = is_plain and MARKER not in tail + piece[: len(MARKER)] and stringzilla.find(piece, MARKER) < 0
-            tail = (tail + piece[-len(MARKER) :])[-len(MARKER) :]
-            yield piece
-        if is_plain:
-            self._hashes[self._identity(os.fstat(descriptor))] = hasher.hexdigest()
-
-    def describe(self, root: Path, path: str) -> File | None:
-        if self._hashes and (known := self._hashes.get(self._identity(status := os.stat(f"{root}/{path}")))):
-            return File(path, status.st_size, known, bool(status.st_mode & stat.S_IXUSR))
-        return None
-
-    @staticmethod
-    def _identity(status: os.stat_result) -> tuple[int, int, int]:
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def scan_tree(
@@ -91,7 +64,11 @@ def scan_tree(
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 return describe(path, data, status.st_mode)
 
-    known = {path: file for path in paths if early and (file := early.describe(root, path))}
+    known = {
+        path: File(path, status.st_size, digest, bool(status.st_mode & stat.S_IXUSR))
+        for path in paths
+        if early and early.found and (digest := early.get(status := os.stat(f"{root}/{path}")))
+    }
     scanned = map_in_threads(scan, (path for path in paths if path not in known), min(usable_cores(), 2))
     known.update((file.path, file) for file in scanned)
     files = map(known.__getitem__, paths)

@@ -17,6 +17,7 @@ from packages import data_spec
 from support import Repository, write
 
 from lockpkg.base.context import Context
+from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.progress import Transfer
 from lockpkg.sources import conda, wheels
@@ -232,7 +233,8 @@ def conda_package(context, scratch, name, links, listed):
 
 
 def unpack_conda(context, scratch, pins):
-    conda.unpack(context, pins, "linux-64", "/prefix", scratch / "tree", Transfer(context.reporter, "", 0))
+    transfer = Transfer(context.reporter, "", 0)
+    conda.unpack(context, pins, "linux-64", "/prefix", scratch / "tree", transfer, EarlyHashes(b"marker"))
 
 
 @pytest.mark.parametrize(
