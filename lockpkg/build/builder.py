@@ -115,10 +115,11 @@ class Builder:
                 workspace.output.mkdir()
                 if isinstance(node.source, PrebuiltPin):
                     self._unpack(node, node.source, workspace, early)
-                if node.recipe or node.check:
-                    workspace.lay_out_closure()
+                if runs_scripts := bool(node.recipe or node.check):
+                    remove_tree(workspace.conda_cache)
                     # A script could change a file and put its time back.
                     early.found.clear()
+                    workspace.lay_out_closure()
             if node.recipe:
                 scripts.in_build_folder("build", node.recipe.script)
             with transcript.timed("finishing"):
@@ -136,7 +137,8 @@ class Builder:
                 listing = scan_tree(
                     workspace.output, node.name, node.version, layout.own, layout.references, layout.dead_units(), early
                 )
-                return Made(self._store.add_tree(listing, workspace.output), glibc, launcher.summary)
+                address = self._store.add_tree(listing, workspace.output, links_are_ours=not runs_scripts)
+                return Made(address, glibc, launcher.summary)
 
     @contextmanager
     def _opened(self, order: Order) -> Iterator[_Bench]:
@@ -149,7 +151,7 @@ class Builder:
             transcript = Transcript(context.reporter, node, order.log, workspace.names())
             launcher = Launcher(context, workspace, order.aids)
             scripts = Scripts(workspace, transcript, order.share, launcher)
-            stack.callback(discard, self._store, sandbox.outside(workspace.base))
+            stack.callback(discard, self._store, work)
             stack.callback(context.reporter.clear)
             try:
                 with transcript.timed("writing the source"):
@@ -205,7 +207,8 @@ class Builder:
         tree = workspace.output
         if pin.conda:
             with self._context.reporter.transfer(f"Downloading {node.label}", pin.size) as transfer:
-                conda.unpack(self._context, pin.conda, self._platform, workspace.own.prefix, tree, transfer, early)
+                target = conda.Target(self._platform, workspace.own.prefix, tree, workspace.conda_cache)
+                conda.unpack(self._context, pin.conda, target, transfer, early)
         if pin.wheels:
             wheels.unpack(self._context, pin.wheels, self._platform, pin.python, tree)
         for pattern in filter(is_safe_path, pin.exclude):

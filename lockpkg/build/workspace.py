@@ -25,7 +25,7 @@ from lockpkg.store.host import HOST_PATH, macos_sdk
 from lockpkg.store.listing import Reference
 from lockpkg.store.placeholders import BUILT_LENGTH, PREBUILT_LENGTH, placeholder, short_link, units_of
 
-_MOST_FILES_AWAITED = 20_000
+_MOST_FILES_AWAITED = 2_000
 _REMOVE = r'find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"'
 
 
@@ -67,6 +67,7 @@ class Workspace:
         self.output.parent.mkdir(parents=True, exist_ok=True)
         sandbox.outside(self.base).mkdir(parents=True, exist_ok=True)
         self.source_folder = sandbox.outside(self.source)
+        self.conda_cache = sandbox.outside(f"{self.base}/conda")
         self._seen = {path: sandbox.inside(path) for path in (layout.own, *layout.placeholders.values())}
         self._dependencies = {name: self._place(each) for name, each in layout.dependencies.items()}
         self.own = Placed(layout.node, sandbox.inside(layout.own), str(self.output), self._dependencies)

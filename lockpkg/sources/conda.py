@@ -11,7 +11,7 @@ import msgspec
 from lockpkg.base.context import Context
 from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
-from lockpkg.base.files import remove_tree, scratch_folder
+from lockpkg.base.files import remove_tree
 from lockpkg.base.platforms import usable_cores, version_numbers
 from lockpkg.base.progress import Transfer
 from lockpkg.base.threads import map_in_threads
@@ -32,6 +32,15 @@ class _Solved(msgspec.Struct, frozen=True):
     sha256: str
     size: int
     depends: list[str]
+
+
+class Target(NamedTuple):
+    """Packages go into `tree`, as if it were `prefix`. Their files keep a second name in `cache`."""
+
+    platform: str
+    prefix: str
+    tree: Path
+    cache: Path
 
 
 class Solution(NamedTuple):
@@ -108,18 +117,11 @@ def indexed_licenses(context: Context, files: Collection[str]) -> dict[str, str]
         return dict(rattler.answer(f"cannot read {CHANNEL}'s index"))
 
 
-def unpack(
-    context: Context,
-    files: Mapping[str, str],
-    platform: str,
-    prefix: str,
-    destination: Path,
-    transfer: Transfer,
-    early: EarlyHashes,
-) -> None:
-    """Install `files` into `destination`, as if it were `prefix`. Some are extracted while others download."""
+def unpack(context: Context, files: Mapping[str, str], target: Target, transfer: Transfer, early: EarlyHashes) -> None:
+    """Some packages are extracted while others download."""
     # rattler links out of its cache and never checks it again, so this one serves a single install.
-    with scratch_folder(destination.parent) as cache, Rattler() as rattler:
+    target.cache.mkdir()
+    with Rattler() as rattler:
 
         def fetch(numbered: tuple[int, str]) -> None:
             number, file = numbered
@@ -130,22 +132,22 @@ def unpack(
         request = {
             "task": "install",
             "packages": [
-                (file, str(archive_path(context, sha256)), str(cache / "-".join(split_file(file))))
+                (file, str(archive_path(context, sha256)), str(target.cache / "-".join(split_file(file))))
                 for file, sha256 in files.items()
             ],
-            "destination": str(destination),
-            "prefix": prefix,
-            "platform": platform,
+            "destination": str(target.tree),
+            "prefix": target.prefix,
+            "platform": target.platform,
             "cores": usable_cores(),
             "marker": early.marker.decode(),
-            "cache": str(cache),
+            "cache": str(target.cache),
         }
         rattler.send(request)
         map_in_threads(fetch, enumerate(files), _DOWNLOADS_AT_ONCE)
         early.found |= rattler.answer("cannot unpack conda packages")
     for bookkeeping in ("conda-meta", "CACHEDIR.TAG"):
-        remove_tree(destination / bookkeeping)
-    freeze_bytecode(destination)
+        remove_tree(target.tree / bookkeeping)
+    freeze_bytecode(target.tree)
 
 
 def _index_url(context: Context, purpose: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import rattler
 
 from lockpkg.base.early_hashes import EarlyHashes
+from lockpkg.base.errors import LockpkgError
 from lockpkg.base.forked import Child, forked
 from lockpkg.base.threads import map_in_threads
 from lockpkg.sources.extract import extract_conda
@@ -25,11 +26,18 @@ class _Package(NamedTuple):
     folder: str
 
 
+class _Extracted(NamedTuple):
+    """A link is a path and a target."""
+
+    hashes: dict[str, str]
+    links: list[tuple[str, str]]
+
+
 async def install(request: dict[str, Any], fetched: Iterator[int]) -> dict[str, str]:
     """`fetched` numbers the packages as their archives arrive. Returns the files' early hashes."""
     packages = [_Package(*each) for each in request["packages"]]
-    hashes = _extract_all(packages, fetched, request["marker"].encode(), min(request["cores"], len(packages)))
-    _check_paths([Path(each.folder).resolve() for each in packages])
+    extracted = _extract_all(packages, fetched, request["marker"].encode(), min(request["cores"], len(packages)))
+    _check_links([link for each in extracted for link in each.links])
     records = []
     for each in packages:
         file = Path(request["cache"], each.file)
@@ -45,19 +53,14 @@ async def install(request: dict[str, Any], fetched: Iterator[int]) -> dict[str, 
         execute_link_scripts=False,
         show_progress=False,
     )
-    return hashes
+    return {file: digest for each in extracted for file, digest in each.hashes.items()}
 
 
-def _extract_all(packages: Sequence[_Package], fetched: Iterator[int], marker: bytes, cores: int) -> dict[str, str]:
+def _extract_all(packages: Sequence[_Package], fetched: Iterator[int], marker: bytes, cores: int) -> list[_Extracted]:
     """In processes, since tarfile holds the GIL. The largest at hand goes first, so that none is left for last."""
     waiting: PriorityQueue[tuple[int, int]] = PriorityQueue()
-    hashes: dict[str, str] = {}
+    extracted: list[_Extracted] = []
     end = (1, -1)
-
-    def extract(number: int) -> dict[str, str]:
-        file, archive, folder = packages[number]
-        extract_conda(Path(archive), Path(folder), file, early := EarlyHashes(marker))
-        return early.found
 
     def receive() -> None:
         try:
@@ -70,27 +73,41 @@ def _extract_all(packages: Sequence[_Package], fetched: Iterator[int], marker: b
 
     def feed(worker: Child) -> None:
         for _, number in iter(waiting.get, end):
-            hashes.update(worker.call(number))
+            extracted.append(worker.call(number))
+
+    def extract(number: int) -> _Extracted:
+        return _extract(packages[number], marker)
 
     with ExitStack() as stack:
         feeders: list[Callable[[], None]] = [partial(feed, stack.enter_context(forked(extract))) for _ in range(cores)]
         map_in_threads(call, [receive, *feeders], cores + 1)
-    return hashes
+    return extracted
 
 
-def _check_paths(folders: list[Path]) -> None:
+def _extract(package: _Package, marker: bytes) -> _Extracted:
+    folder = Path(package.folder).resolve()
+    extract_conda(Path(package.archive), folder, package.file, early := EarlyHashes(marker))
+    try:
+        return _Extracted(early.found, list(_checked_links(folder)))
+    except Exception as error:
+        # rattler's errors have no common base.
+        raise LockpkgError(f"{package.file}: {error}", "pin another build of the package") from None
+
+
+def _checked_links(folder: Path) -> Iterator[tuple[str, str]]:
     """rattler reads and writes wherever a package's list of paths leads, through `..` and through links."""
-    links: list[tuple[str, str]] = []
-    for folder in folders:
-        for entry in rattler.PathsJson.from_package_directory_with_deprecated_fallback(folder).paths:
-            path = os.fspath(entry.relative_path)
-            source, parent = f"{folder}/{path}", os.path.dirname(f"{folder}/{path}")
-            if {"", ".", ".."} & {*path.split("/")} or not _is_within(parent, str(folder)):
-                raise ValueError(f"{folder.name}: `{path}` would land outside the tree")
-            if os.path.islink(source):
-                if not (entry.path_type.softlink or Path(source).resolve().is_relative_to(folder)):
-                    raise ValueError(f"{folder.name}: `{path}` would be read from outside the tree")
-                links.append((path, os.readlink(source)))
+    for entry in rattler.PathsJson.from_package_directory_with_deprecated_fallback(folder).paths:
+        path = os.fspath(entry.relative_path)
+        source, parent = f"{folder}/{path}", os.path.dirname(f"{folder}/{path}")
+        if {"", ".", ".."} & {*path.split("/")} or not _is_within(parent, str(folder)):
+            raise ValueError(f"`{path}` would land outside the tree")
+        if os.path.islink(source):
+            if not (entry.path_type.softlink or Path(source).resolve().is_relative_to(folder)):
+                raise ValueError(f"`{path}` would be read from outside the tree")
+            yield path, os.readlink(source)
+
+
+def _check_links(links: Sequence[tuple[str, str]]) -> None:
     places = {path for path, _ in links}
     for path, target in links:
         # While no link lies behind another, one that first climbs and then descends ends where it seems to.

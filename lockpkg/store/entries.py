@@ -137,16 +137,20 @@ class Store:
 
         return file_lock(self._context.home / "locks" / name, announce)
 
-    def add_tree(self, listing: Listing, tree: Path) -> str:
-        """Take the files of `tree`, which `listing` describes, and return the address."""
+    def add_tree(self, listing: Listing, tree: Path, *, links_are_ours: bool = False) -> str:
+        """Take the files of `tree`, which `listing` describes, and return the address.
+
+        With `links_are_ours`, all other names of those files are about to be deleted.
+        """
         data = canonical_json(listing)
         with self.staging(listing, data) as stage:
             if stage is None:
                 return hash_bytes(data)
             for file in stage.wanted:
                 source, staged = f"{tree}/{file.path}", f"{stage.root}/{file.path}"
-                # Another name for the file may lie outside the tree.
-                move: Callable[[str, str], object] = os.rename if os.lstat(source).st_nlink == 1 else shutil.copyfile
+                # Nothing may write to the file by another name, and relocation must not write to that one.
+                is_alone = (links_are_ours and not file.mentions) or os.lstat(source).st_nlink == 1
+                move: Callable[[str, str], object] = os.rename if is_alone else shutil.copyfile
                 move(source, staged)
                 os.chmod(staged, stage.mode(file))
         return hash_bytes(data)

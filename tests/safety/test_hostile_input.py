@@ -233,8 +233,8 @@ def conda_package(context, scratch, name, links, listed):
 
 
 def unpack_conda(context, scratch, pins):
-    transfer = Transfer(context.reporter, "", 0)
-    conda.unpack(context, pins, "linux-64", "/prefix", scratch / "tree", transfer, EarlyHashes(b"marker"))
+    target = conda.Target("linux-64", "/prefix", scratch / "tree", scratch / "cache")
+    conda.unpack(context, pins, target, Transfer(context.reporter, "", 0), EarlyHashes(b"marker"))
 
 
 @pytest.mark.parametrize(
