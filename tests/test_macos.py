@@ -46,13 +46,13 @@ def install_for_macos(project, monkeypatch):
     monkeypatch.setenv("LOCKPKG_HOME", str(project.home))
     unpack = conda.unpack
 
-    def unpack_and_sign(context, files, _platform, prefix, tree, transfer):
+    def unpack_and_sign(context, files, target, *more):
         """For macOS, rattler runs Apple's codesign on the files that it writes a prefix into. This stands in."""
-        unpack(context, files, "linux-64", prefix, tree, transfer)
-        for file in [each for each in tree.glob("*/*") if each.is_file() and not each.is_symlink()]:
+        unpack(context, files, target._replace(platform="linux-64"), *more)
+        for file in [each for each in target.tree.glob("*/*") if each.is_file() and not each.is_symlink()]:
             data = bytearray(file.read_bytes())
             for slot, digest in wrong_pages(file).items() if data.startswith(b"\xcf\xfa\xed\xfe") else ():
-                assert prefix.encode() in data
+                assert target.prefix.encode() in data
                 data[slot : slot + 32] = digest
                 file.write_bytes(data)
 

@@ -22,7 +22,7 @@ from lockpkg.build.run_paths import BinaryFormat, RunPaths
 from lockpkg.build.running import Transcript
 from lockpkg.build.sandbox import SANDBOX_EXEC, Bubblewrap, Sandbox, confined, sandbox_at
 from lockpkg.build.scripts import Scripts
-from lockpkg.build.workspace import Layout, Workspace, discard
+from lockpkg.build.workspace import Layout, Workspace, discard, start_removing
 from lockpkg.env.installed import Installed, with_closure
 from lockpkg.lock.model import BUILD_TOOLS, Node, Recipe
 from lockpkg.sources import conda, wheels
@@ -107,7 +107,7 @@ class Builder:
     def _attempt(self, order: Order) -> Made | None:
         """None if the cache has left a trace in the output."""
         node = order.node
-        with self._opened(order) as (workspace, transcript, scripts, launcher):
+        with self._opened(order) as (workspace, transcript, scripts, launcher), ExitStack() as meanwhile:
             layout = workspace.layout
             early = EarlyHashes(MARKER)
             glibc = node.source.glibc if isinstance(node.source, PrebuiltPin) else ""
@@ -120,6 +120,8 @@ class Builder:
                     # A script could change a file and put its time back.
                     early.found.clear()
                     workspace.lay_out_closure()
+                elif workspace.conda_cache.exists():
+                    meanwhile.enter_context(start_removing(workspace.conda_cache))
             if node.recipe:
                 scripts.in_build_folder("build", node.recipe.script)
             with transcript.timed("finishing"):
@@ -151,7 +153,7 @@ class Builder:
             transcript = Transcript(context.reporter, node, order.log, workspace.names())
             launcher = Launcher(context, workspace, order.aids)
             scripts = Scripts(workspace, transcript, order.share, launcher)
-            stack.callback(discard, self._store, work)
+            stack.callback(discard, self._store, sandbox.outside(workspace.base))
             stack.callback(context.reporter.clear)
             try:
                 with transcript.timed("writing the source"):

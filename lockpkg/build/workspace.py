@@ -25,7 +25,7 @@ from lockpkg.store.host import HOST_PATH, macos_sdk
 from lockpkg.store.listing import Reference
 from lockpkg.store.placeholders import BUILT_LENGTH, PREBUILT_LENGTH, placeholder, short_link, units_of
 
-_MOST_FILES_AWAITED = 2_000
+_MOST_FILES_AWAITED = 20_000
 _REMOVE = r'find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"'
 
 
@@ -170,13 +170,17 @@ def discard(store: Store, folder: Path) -> None:
         with suppress(OSError):
             folder.chmod(0o700)
             folder.rename(trash)
-            subprocess.Popen(
-                ["/bin/sh", "-c", _REMOVE, trash],
-                cwd="/",
-                env={"PATH": os.environ.get("PATH", os.defpath)},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            start_removing(trash)
     remove_tree(folder)
+
+
+def start_removing(folder: Path) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _REMOVE, folder],
+        cwd="/",
+        env={"PATH": os.environ.get("PATH", os.defpath)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
