@@ -75,7 +75,6 @@ class Workbench:
             self._make_upstream()
             self._install(gigabytes)
             self._install_for_pixi(whole_catalogue=bool(gigabytes))
-            self._register_with_nix(nix / "store")
             (folder / "saved").mkdir()
             for name in ("lockpkg.toml", "lock.toml", "pixi.toml", "pixi.lock"):
                 shutil.copyfile(self.project / name, folder / "saved" / name)
@@ -147,9 +146,9 @@ class Workbench:
         (self.project / "pixi.toml").write_text(tomli_w.dumps(workspace))
         self.run("pixi install")
 
-    def _register_with_nix(self, store):
+    def register_with_nix(self):
         """Hard links, so that Nix reads the very same files from the same page cache."""
-        store.mkdir(parents=True, exist_ok=True)
+        (store := self.folder / "nix/store").mkdir(parents=True, exist_ok=True)
         for entry in (self.folder / "home/store").glob("[!.]*"):
             # Nix's base 32 has no `e`.
             path = store / (entry.name[:32].replace("e", "z") + entry.name[32:])

@@ -113,6 +113,7 @@ def seconds_of(command, case, bench):
 
 def medians(case, bench, budget):
     """Ours and the peer's, taking turns after one round that is not counted."""
+    bench.register_with_nix()
     rounds, end = [], time.monotonic() + budget
     while len(rounds) < 4 or (time.monotonic() < end and len(rounds) < 100):
         rounds.append([seconds_of(command, case, bench) for command in (case.command, case.peer) if command])
