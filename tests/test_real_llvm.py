@@ -1,4 +1,4 @@
-"""The `llvm` spec on a real LLVM 14, and LLVM's own example dialect on top of it. It takes about two CPU-hours.
+"""The `llvm` spec on a real LLVM 14, and LLVM's own example dialect on top of it. It takes two to three CPU-hours.
 
 LOCKPKG_TEST_LLVM names a git repository whose HEAD is LLVM 14. To reuse an earlier run's compiler cache,
 name that run's project folder in LOCKPKG_TEST_PROJECT and its home in LOCKPKG_TEST_HOME.

@@ -14,6 +14,8 @@ from pathlib import Path
 import zstandard
 
 from lockpkg.base.context import Context
+from lockpkg.base.early_hashes import EarlyHashes
+from lockpkg.base.errors import LockpkgError
 from lockpkg.base.formats import decode_versioned
 from lockpkg.base.hashing import hash_bytes
 from lockpkg.base.settings import parse_settings
@@ -26,7 +28,7 @@ from lockpkg.lock import codec
 from lockpkg.lock.compare import differences
 from lockpkg.lock.keys import Keys
 from lockpkg.lock.model import EMPTY_LOCK
-from lockpkg.sources.extract import extract
+from lockpkg.sources.extract import extract, extract_conda
 from lockpkg.sources.git_tree import submodule_url
 from lockpkg.spec.editing import Editor
 from lockpkg.spec.manifest import parse_manifest
@@ -119,10 +121,12 @@ def archive(data):
         (file := Path(folder, "archive")).write_bytes(_with_checksums(data))
         (tree := Path(folder, "a/b/tree")).mkdir(parents=True)
         try:
+            with suppress(LockpkgError):
+                extract_conda(file, tree.with_name("package"), "the package", EarlyHashes(b"marker"))
             extract(file, tree, "the archive")
         finally:
             around = [*os.listdir(folder), *os.listdir(f"{folder}/a"), *os.listdir(tree.parent)]
-            assert sorted(around) == ["a", "archive", "b", "tree"]
+            assert sorted(around) == ["a", "archive", "b", "package", "tree"]
 
 
 def _with_checksums(data):
@@ -168,10 +172,11 @@ def _archives():
                 info.type, info.linkname, info.size = member, "top/file", 4 * (member == tarfile.REGTYPE)
                 tar.addfile(info, io.BytesIO(b"data"))
         yield buffer.getvalue()[:4608]
-    yield zstandard.compress(buffer.getvalue())
+    yield (packed := zstandard.compress(buffer.getvalue()))
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr("top/a/file", "data")
         zipped.writestr("top/b/", "")
+        zipped.writestr("pkg-a.tar.zst", packed, zipfile.ZIP_STORED)
     yield buffer.getvalue()
 
 
