@@ -18,6 +18,7 @@ class Child:
         self._pid = os.fork()
         if not self._pid:
             os.close(ask)
+            os.close(hear)
             _serve(work, open(requests, "rb"), open(answers, "wb"))  # noqa: SIM115
         os.close(requests)
         os.close(answers)

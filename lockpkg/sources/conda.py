@@ -144,7 +144,7 @@ def unpack(context: Context, files: Mapping[str, str], target: Target, transfer:
         }
         rattler.send(request)
         map_in_threads(fetch, enumerate(files), _DOWNLOADS_AT_ONCE)
-        early.found |= rattler.answer("cannot unpack conda packages")
+        early.found |= rattler.answer("cannot unpack conda packages", "if the disk is full, `lockpkg gc` makes room")
     for bookkeeping in ("conda-meta", "CACHEDIR.TAG"):
         remove_tree(target.tree / bookkeeping)
     freeze_bytecode(target.tree)

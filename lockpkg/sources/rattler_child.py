@@ -67,6 +67,8 @@ def main() -> None:
             answer = {"result": asyncio.run(tasks[request["task"]](request))}
         except LockpkgError as error:
             answer = {"error": error.message, "hint": error.hint}
+        except OSError as error:
+            answer = {"error": error.strerror, "errno": error.errno} if error.errno else {"error": str(error)}
         except Exception as error:
             answer = {"error": str(error)}
         print(json.dumps(answer), flush=True)

@@ -10,7 +10,7 @@ import msgspec
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.urls import without_credentials
 
-_HINT = "check the names and versions; if the channel cannot be reached, set `conda-mirror` in your settings"
+_INDEX_HINT = "check the names and versions; if the channel cannot be reached, set `conda-mirror` in your settings"
 
 
 class Rattler:
@@ -26,8 +26,9 @@ class Rattler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(BrokenPipeError), self._child:
-            pass
+        self._child.kill()
+        # Its own children hold its pipes, so this awaits the last write of theirs too.
+        self._child.communicate()
 
     def send(self, value: object) -> None:
         """From any thread. If the child has died, `answer` says why."""
@@ -35,9 +36,11 @@ class Rattler:
             self._child.stdin.write(msgspec.json.encode(value) + b"\n")
             self._child.stdin.flush()
 
-    def answer(self, failure: str) -> Any:
+    def answer(self, failure: str, hint: str = _INDEX_HINT) -> Any:
         line = self._child.stdout.readline()
         answer = msgspec.json.decode(line) if line else {"error": self._child.stderr.read().decode(errors="replace")}
+        if "errno" in answer:
+            raise OSError(answer["errno"], answer["error"])
         if "error" in answer:
-            raise LockpkgError(f"{failure}: {without_credentials(answer['error']).strip()}", answer.get("hint", _HINT))
+            raise LockpkgError(f"{failure}: {without_credentials(answer['error']).strip()}", answer.get("hint", hint))
         return answer["result"]
