@@ -131,10 +131,7 @@ def unpack(context: Context, files: Mapping[str, str], target: Target, transfer:
 
         request = {
             "task": "install",
-            "packages": [
-                (file, str(archive_path(context, sha256)), str(target.cache / "-".join(split_file(file))))
-                for file, sha256 in files.items()
-            ],
+            "packages": [(file, str(archive_path(context, pin)), *split_file(file)) for file, pin in files.items()],
             "destination": str(target.tree),
             "prefix": target.prefix,
             "platform": target.platform,

@@ -1,5 +1,6 @@
 """The part of installing conda packages that runs in `rattler_child.py`: extracting them, then linking them."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -15,15 +16,18 @@ from lockpkg.base.early_hashes import EarlyHashes
 from lockpkg.base.errors import LockpkgError
 from lockpkg.base.forked import Child, forked
 from lockpkg.base.threads import map_in_threads
+from lockpkg.sources.expansion import Expansion
 from lockpkg.sources.extract import extract_conda
 
 
 class _Package(NamedTuple):
-    """`file` is its name in the lock, and `folder` its place in rattler's cache."""
+    """`file` is its name in the lock."""
 
     file: str
     archive: str
-    folder: str
+    name: str
+    version: str
+    build: str
 
 
 class _Extracted(NamedTuple):
@@ -36,13 +40,13 @@ class _Extracted(NamedTuple):
 async def install(request: dict[str, Any], fetched: Iterator[int]) -> dict[str, str]:
     """`fetched` numbers the packages as their archives arrive. Returns the files' early hashes."""
     packages = [_Package(*each) for each in request["packages"]]
-    extracted = _extract_all(packages, fetched, request["marker"].encode(), min(request["cores"], len(packages)))
+    extract = partial(_extract, Path(request["cache"]).resolve(), request["prefix"], request["marker"].encode())
+    extracted = _extract_all(packages, fetched, extract, min(request["cores"], len(packages)))
     _check_links([link for each in extracted for link in each.links])
     records = []
     for each in packages:
         file = Path(request["cache"], each.file)
-        name, version, build = os.path.basename(each.folder).rsplit("-", 2)
-        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, file.parent.name)
+        package = rattler.PackageRecord(each.name, each.version, rattler.BuildString(each.build), 0, file.parent.name)
         records.append(rattler.RepoDataRecord(package, file.name, file.as_uri(), file.parents[1].as_uri()))
     await rattler.install(
         records,
@@ -56,7 +60,9 @@ async def install(request: dict[str, Any], fetched: Iterator[int]) -> dict[str, 
     return {file: digest for each in extracted for file, digest in each.hashes.items()}
 
 
-def _extract_all(packages: Sequence[_Package], fetched: Iterator[int], marker: bytes, cores: int) -> list[_Extracted]:
+def _extract_all(
+    packages: Sequence[_Package], fetched: Iterator[int], extract: Callable[[_Package], _Extracted], cores: int
+) -> list[_Extracted]:
     """In processes, since tarfile holds the GIL. The largest at hand goes first, so that none is left for last."""
     waiting: PriorityQueue[tuple[int, int]] = PriorityQueue()
     extracted: list[_Extracted] = []
@@ -75,36 +81,50 @@ def _extract_all(packages: Sequence[_Package], fetched: Iterator[int], marker: b
         for _, number in iter(waiting.get, end):
             extracted.append(worker.call(number))
 
-    def extract(number: int) -> _Extracted:
-        return _extract(packages[number], marker)
+    def work(number: int) -> _Extracted:
+        return extract(packages[number])
 
     with ExitStack() as stack:
-        feeders: list[Callable[[], None]] = [partial(feed, stack.enter_context(forked(extract))) for _ in range(cores)]
+        feeders: list[Callable[[], None]] = [partial(feed, stack.enter_context(forked(work))) for _ in range(cores)]
         map_in_threads(call, [receive, *feeders], cores + 1)
     return extracted
 
 
-def _extract(package: _Package, marker: bytes) -> _Extracted:
-    folder = Path(package.folder).resolve()
-    extract_conda(Path(package.archive), folder, package.file, early := EarlyHashes(marker))
+def _extract(rattler_cache: Path, prefix: str, marker: bytes, package: _Package) -> _Extracted:
+    archive, folder = Path(package.archive), rattler_cache / f"{package.name}-{package.version}-{package.build}"
+    extract_conda(archive, folder, package.file, early := EarlyHashes(marker))
     try:
-        return _Extracted(early.found, list(_checked_links(folder)))
+        return _Extracted(early.found, _check_paths(folder, prefix, Expansion(archive.stat().st_size)))
     except Exception as error:
         # rattler's errors have no common base.
         raise LockpkgError(f"{package.file}: {error}", "pin another build of the package") from None
 
 
-def _checked_links(folder: Path) -> Iterator[tuple[str, str]]:
-    """rattler reads and writes wherever a package's list of paths leads, through `..` and through links."""
+def _check_paths(folder: Path, prefix: str, copies: Expansion) -> list[tuple[str, str]]:
+    """rattler goes wherever a package's list of paths leads, through `..` and through links. Returns the links."""
+    links = []
     for entry in rattler.PathsJson.from_package_directory_with_deprecated_fallback(folder).paths:
         path = os.fspath(entry.relative_path)
         source, parent = f"{folder}/{path}", os.path.dirname(f"{folder}/{path}")
         if {"", ".", ".."} & {*path.split("/")} or not _is_within(parent, str(folder)):
             raise ValueError(f"`{path}` would land outside the tree")
+        growth = _growth(entry, prefix)
         if os.path.islink(source):
-            if not (entry.path_type.softlink or Path(source).resolve().is_relative_to(folder)):
+            is_followed = growth or not entry.path_type.softlink
+            if is_followed and not Path(source).resolve().is_relative_to(folder):
                 raise ValueError(f"`{path}` would be read from outside the tree")
-            yield path, os.readlink(source)
+            links.append((path, os.readlink(source)))
+        copies.add(growth and growth * os.path.getsize(source))
+    return links
+
+
+def _growth(entry: rattler.PathsEntry, prefix: str) -> int:
+    """At most how many times its size rattler writes for a file. It is 0 for one that is linked and not copied."""
+    if (relocation := entry.prefix_placeholder) is None:
+        return int(entry.no_link)
+    if relocation.file_mode.binary:
+        return 1
+    return math.ceil(len(os.fsencode(prefix)) / max(1, len(relocation.placeholder)))
 
 
 def _check_links(links: Sequence[tuple[str, str]]) -> None:

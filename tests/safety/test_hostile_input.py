@@ -24,6 +24,7 @@ from lockpkg.sources import conda, wheels
 from lockpkg.sources.archives import add_archive
 
 GIB = 1 << 30
+PREFIX = "/prefix" * 30
 KEY = "team:" + "A" * 43 + "="
 
 
@@ -216,24 +217,24 @@ def context(scratch, monkeypatch):
     assert not [each for each in scratch.rglob("escaped*") if "tree" not in each.relative_to(scratch).parts]
 
 
-def conda_package(context, scratch, name, links, listed):
-    """It holds `links`, and says that it holds the files `listed`."""
-    paths = [{"_path": path, "path_type": "softlink"} for path in links if path not in listed]
-    paths += [{"_path": path, "path_type": "hardlink"} for path in listed]
+def conda_package(context, scratch, name, links, listed, files=(), **fields):
+    """It holds `links` and `files`, and says that it holds the files `listed`. Each path gets the `fields`."""
+    paths = [{"_path": path, "path_type": "softlink"} | fields for path in links if path not in listed]
+    paths += [{"_path": path, "path_type": "hardlink"} | fields for path in listed]
     index = {"name": name, "version": "1", "build": "0", "build_number": 0}
-    files = {"info/index.json": index, "info/paths.json": {"paths": paths, "paths_version": 1}}
-    with tarfile.open(file := scratch / f"{name}.tar.bz2", "w:bz2") as tar:
+    about = {"info/index.json": index, "info/paths.json": {"paths": paths, "paths_version": 1}}
+    with tarfile.open(file := scratch / f"{name}.tar.bz2", "w:bz2", compresslevel=1) as tar:
         for path, target in links.items():
             (link := tarfile.TarInfo(path)).type, link.linkname = tarfile.SYMTYPE, target
             tar.addfile(link)
-        for path, value in files.items():
-            (info := tarfile.TarInfo(path)).size = len(data := json.dumps(value).encode())
+        for path, data in [*files, *((path, json.dumps(value).encode()) for path, value in about.items())]:
+            (info := tarfile.TarInfo(path)).size = len(data)
             tar.addfile(info, io.BytesIO(data))
     return {f"conda-forge/linux-64/{name}-1-0.tar.bz2": add_archive(context, file)}
 
 
 def unpack_conda(context, scratch, pins):
-    target = conda.Target("linux-64", "/prefix", scratch / "tree", scratch / "cache")
+    target = conda.Target("linux-64", PREFIX, scratch / "tree", scratch / "cache")
     conda.unpack(context, pins, target, Transfer(context.reporter, "", 0), EarlyHashes(b"marker"))
 
 
@@ -261,6 +262,36 @@ def test_a_bomb_in_a_conda_package_is_refused(context, scratch, bomb):
         archive.writestr("pkg-x-1-0.tar.zst", BOMBS[bomb][0]())
     with pytest.raises(LockpkgError, match=r"x-1-0\.conda: cannot unpack: it expands past"):
         unpack_conda(context, scratch, {"conda-forge/linux-64/x-1-0.conda": add_archive(context, file)})
+
+
+@pytest.mark.parametrize("fields", [{"prefix_placeholder": "/old", "file_mode": "text"}, {"no_link": True}])
+def test_no_file_is_copied_through_a_link_that_leaves_a_conda_package(context, scratch, fields):
+    pins = conda_package(context, scratch, "x", {"os.py": f"{scratch}/outside/python3.9/os.py"}, [], **fields)
+    with pytest.raises(LockpkgError, match="outside the tree"):
+        unpack_conda(context, scratch, pins)
+
+
+@pytest.mark.parametrize(
+    ("copies", "fields"),
+    [
+        (1, {"prefix_placeholder": "x", "file_mode": "text"}),
+        (1, {"prefix_placeholder": "", "file_mode": "text"}),
+        (200, {"prefix_placeholder": "/old" * 64, "file_mode": "binary"}),
+        (200, {"no_link": True}),
+    ],
+)
+def test_a_conda_package_cannot_grow_without_limit_as_it_is_linked(context, scratch, copies, fields):
+    links = {f"copy{number}": "file" for number in range(1, copies)}
+    pins = conda_package(context, scratch, "x", links, ["file", *links], [("file", b"x" * (2 << 20))], **fields)
+    with pytest.raises(LockpkgError, match=r"x-1-0\.tar\.bz2: it expands past"):
+        unpack_conda(context, scratch, pins)
+    assert not (scratch / "tree").exists()
+
+
+def test_a_conda_package_may_grow_within_the_limit(context, scratch):
+    fields = {"prefix_placeholder": "/old", "file_mode": "text"}
+    unpack_conda(context, scratch, conda_package(context, scratch, "x", {}, ["a"], [("a", b"/old\n" * 999)], **fields))
+    assert (scratch / "tree/a").read_text() == f"{PREFIX}\n" * 999
 
 
 @pytest.mark.parametrize(
