@@ -199,7 +199,9 @@ def test_a_manifest_s_own_archive_gives_its_version(project):
 def test_a_conda_package_is_its_two_archives_and_the_later_of_two_files_wins(scratch):
     with zipfile.ZipFile(scratch / "x.conda", "w") as archive:
         archive.writestr("metadata.json", "{}")
-        archive.writestr("pkg-x.tar.zst", zstandard.compress(tar(member("lib/a", b"a"), member("info/b", b"old"))))
-        archive.writestr("info-x.tar.zst", zstandard.compress(tar(member("info/b", b"b"))))
+        first = tar(member("lib/a", b"a"), member("info/b", b"old"), link("c", "info/b"))
+        archive.writestr("pkg-x.tar.zst", zstandard.compress(first))
+        archive.writestr("info-x.tar.zst", zstandard.compress(tar(member("info/b", b"b"), link("c", "lib/a"))))
     extract_conda(scratch / "x.conda", root := scratch / "x", "x", EarlyHashes(b"marker"))
-    assert {str(file.relative_to(root)): file.read_text() for file in root.rglob("?")} == {"lib/a": "a", "info/b": "b"}
+    texts = {str(file.relative_to(root)): file.read_text() for file in root.rglob("?")}
+    assert texts == {"lib/a": "a", "info/b": "b", "c": "a"}

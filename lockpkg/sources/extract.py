@@ -32,7 +32,7 @@ def extract(archive: Path, destination: Path, label: str, only: str = "") -> Non
 
 
 def extract_conda(archive: Path, root: Path, label: str, early: EarlyHashes) -> None:
-    """Unpack into the new folder `root`. As in conda, a file that comes twice is the later one."""
+    """Unpack into the new folder `root`. As in conda, a file or a link that comes twice is the later one."""
     with _filling(root, archive, label) as expansion:
         _write(members_of(archive, expansion, conda=True), root, expansion, early, later_wins=True)
 
@@ -101,13 +101,13 @@ def _write(
             if not member.target:
                 raise ValueError(f"`{name}` is a link without a target")
             expansion.add(len(member.target), 0)
-            links.append((member.target, path))
+            links.append((path, member.target))
         elif member.kind == "hard link" and (target := _normalised(member.target)) in files:
             os.link(f"{root}/{target}", path)
         elif member.kind != "folder":
             raise ValueError(f"`{name}` is a device, a pipe or a hard link to no earlier file")
     # Links come last, so that nothing is written through one.
-    for target, path in links:
+    for path, target in dict(links).items() if later_wins else links:
         os.symlink(target, path)
 
 

@@ -68,7 +68,7 @@ def main() -> None:
         except LockpkgError as error:
             answer = {"error": error.message, "hint": error.hint}
         except OSError as error:
-            answer = {"error": error.strerror, "errno": error.errno} if error.errno else {"error": str(error)}
+            answer = {"error": str(error), "os": error.errno and (error.errno, error.strerror, error.filename)}
         except Exception as error:
             answer = {"error": str(error)}
         print(json.dumps(answer), flush=True)

@@ -39,8 +39,8 @@ class Rattler:
     def answer(self, failure: str, hint: str = _INDEX_HINT) -> Any:
         line = self._child.stdout.readline()
         answer = msgspec.json.decode(line) if line else {"error": self._child.stderr.read().decode(errors="replace")}
-        if "errno" in answer:
-            raise OSError(answer["errno"], answer["error"])
+        if answer.get("os"):
+            raise OSError(*answer["os"])
         if "error" in answer:
             raise LockpkgError(f"{failure}: {without_credentials(answer['error']).strip()}", answer.get("hint", hint))
         return answer["result"]
