@@ -148,6 +148,13 @@ def test_a_long_build_first_says_why_and_what_it_costs(team):
         assert words in said
 
 
+def test_a_build_that_the_disk_cannot_hold_does_not_start(project):
+    project.spec("huge", more="[cost]\ndisk-gib = 999999")
+    said = project.fail("install", "huge")
+    assert "takes about 999999 GiB" in said and "LOCKPKG_HOME" in said
+    assert "Building huge" not in said
+
+
 def test_run_downloads_what_a_cache_has(team):
     team.push()
     assert team.client(team.cache).output("app") == "hello\n"
