@@ -115,7 +115,7 @@ class Builder:
                 workspace.output.mkdir()
                 if isinstance(node.source, PrebuiltPin):
                     self._unpack(node, node.source, workspace, early)
-                if runs_scripts := bool(node.recipe or node.check):
+                if node.runs_scripts:
                     remove_tree(workspace.conda_cache)
                     # A script could change a file and put its time back.
                     early.found.clear()
@@ -139,7 +139,7 @@ class Builder:
                 listing = scan_tree(
                     workspace.output, node.name, node.version, layout.own, layout.references, layout.dead_units(), early
                 )
-                address = self._store.add_tree(listing, workspace.output, links_are_ours=not runs_scripts)
+                address = self._store.add_tree(listing, workspace.output, links_are_ours=not node.runs_scripts)
                 return Made(address, glibc, launcher.summary)
 
     @contextmanager
@@ -173,7 +173,7 @@ class Builder:
     @contextmanager
     def _sandbox(self, order: Order) -> Iterator[tuple[Path, Sandbox]]:
         node, program, partition = order.node, self._tools.sandbox, order.aids.partition
-        if not (node.recipe or node.check) or program not in (None, SANDBOX_EXEC):
+        if not node.runs_scripts or program not in (None, SANDBOX_EXEC):
             with self._store.scratch() as work:
                 yield work, Bubblewrap(program or "", work)
             return

@@ -60,7 +60,7 @@ class Maker:
         map_in_threads(self._project.trees.fetch, pins, min(len(pins), _SOURCES_AT_ONCE))
         for node in nodes:
             self._check_derived_pins(node)
-        if any(node.recipe or node.check for node in nodes):
+        if any(node.runs_scripts for node in nodes):
             self._sandbox_program = self.sandbox_program()
         self.aids.prepare(nodes)
 
@@ -146,8 +146,7 @@ class Maker:
         elif isinstance(node.source, PrebuiltPin):
             say(f"Installing {node.label} ({format_bytes(node.source.size)})")
         started = time.monotonic()
-        runs_scripts = bool(node.recipe or node.check)
-        log = start_log(project, node.name, key + "-again" * fresh) if runs_scripts else Path(os.devnull)
+        log = start_log(project, node.name, key + "-again" * fresh) if node.runs_scripts else Path(os.devnull)
         try:
             made = self._builder().make(Order(node, dependencies, log, share, aids, fresh))
         except LockpkgError as error:
@@ -160,7 +159,7 @@ class Maker:
                 print(f"lockpkg: all of it, with cleaning up, took {seconds:.2f} s", file=file)
             say(f"Built {node.label} in {format_duration(seconds)}" + f" ({made.summary})" * bool(made.summary))
         host = bool(node.recipe and node.recipe.host)
-        impurities = (HOST_TOOLCHAIN,) * host + (NO_SANDBOX,) * (runs_scripts and not self._sandbox) + marks(aids)
+        impurities = (HOST_TOOLCHAIN,) * host + (NO_SANDBOX,) * (node.runs_scripts and not self._sandbox) + marks(aids)
         impurities += (HOST_SDK,) * bool(node.recipe and this_platform().startswith("osx"))
         return Record(
             *(records.FORMAT, key, made.address, node.name, node.version, this_platform()),

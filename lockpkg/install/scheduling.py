@@ -95,7 +95,7 @@ class Scheduler:
             if self._running and not self._has_room(1, 0):
                 break
             node = self._plan.graph[node_id]
-            share = Share(node.cost if node.recipe else _UNPACKING, self._jobs if node.recipe or node.check else 1)
+            share = Share(node.cost if node.recipe else _UNPACKING, self._jobs if node.runs_scripts else 1)
             share.can_grow = self._takes_job_server(node_id)
             # A script is told its jobs once, so a long one waits until it can have them all.
             share.jobs = share.most if node.cost.cpu_minutes >= LONG_CPU_MINUTES and not share.can_grow else 1

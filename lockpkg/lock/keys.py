@@ -43,7 +43,6 @@ class Keys:
         return hash_value([kind, self._inputs[node_id], {name: identities[edge.node] for name, edge in edges.items()}])
 
     def _own_inputs(self, node: Node) -> dict[str, object]:
-        runs_scripts = bool(node.recipe or node.check)
         inputs = {
             "name": node.name,
             "version": node.version,
@@ -51,13 +50,13 @@ class Keys:
             "source": self._source_identity(node),
             "patches": [patch.text for patch in node.patches],
             "recipe": node.recipe,
-            "options": runs_scripts and node.options,
+            "options": node.runs_scripts and node.options,
             "files": node.files,
             "links": node.links,
             "check": node.check,
             "env": node.check and node.env,
             "run-time": sorted(node.run_time_edges()),
-            "dependency-env": runs_scripts
+            "dependency-env": node.runs_scripts
             and {name: self._graph[edge.node].env for name, edge in node.dependencies.items()},
         }
         # Without the empty ones, a later release can add an input and leave today's keys as they are.

@@ -93,6 +93,10 @@ class Node(Table, frozen=True):
     def label(self) -> str:
         return f"{self.name} {self.version}"
 
+    @property
+    def runs_scripts(self) -> bool:
+        return bool(self.recipe or self.check)
+
     def run_time_edges(self) -> dict[str, Edge]:
         return {name: edge for name, edge in self.dependencies.items() if not edge.build_only}
 
