@@ -18,11 +18,16 @@ from lockpkg.base.files import remove_tree
 
 LOCKPKG = str(Path(sys.executable).with_name("lockpkg"))
 NIX = ["nix", "--extra-experimental-features", "nix-command"]
+INDEX_CHANNEL = """
+import asyncio, os, sys, rattler.index
+asyncio.run(rattler.index.index_fs(sys.argv[1], write_zst=False, write_shards=False))
+os._exit(0)
+"""
 NGINX_SETTINGS = """
 daemon off; pid {work}/nginx.pid; error_log stderr; {user}
 events {{}}
 http {{
-    log_format sizes $body_bytes_sent; access_log {work}/access.log sizes; sendfile on;
+    log_format sizes $body_bytes_sent; access_log {work}/access.log sizes; sendfile on; log_not_found off;
     client_body_temp_path {work}; proxy_temp_path {work}; fastcgi_temp_path {work};
     uwsgi_temp_path {work}; scgi_temp_path {work};
     server {{ listen 127.0.0.1:{port}; root {work}/www; }}
@@ -42,7 +47,8 @@ def call(*command, cwd=None, **variables):
 class Dataset:
     """Publishing is slow and its result does not vary, so `work` keeps it between runs."""
 
-    def __init__(self, work, name, packages):
+    def __init__(self, work, name, packages=()):
+        """Without conda `packages`, it is the catalogue's package of that name."""
         self.work = work
         self.name = name
         self.packages = packages
@@ -50,7 +56,8 @@ class Dataset:
         self.project = work / "projects" / "-".join([name, *packages])
         (self.project / "specs").mkdir(parents=True, exist_ok=True)
         source = f'[source]\nconda = {json.dumps(packages)}\nglibc = "2.28"\n'
-        (self.project / "specs" / f"{name}.toml").write_text(f'[package]\nname = "{name}"\nversion = "1"\n{source}')
+        if packages:
+            (self.project / f"specs/{name}.toml").write_text(f'[package]\nname = "{name}"\nversion = "1"\n{source}')
         self.lockpkg("install", name)
         self.prefix = Path(self.lockpkg("path", name))
         lock = tomli.loads((self.project / "lock.toml").read_text())
@@ -63,7 +70,7 @@ class Dataset:
 
     def describe(self):
         sizes = [path.stat().st_size for path in self.prefix.rglob("*") if path.is_file() and not path.is_symlink()]
-        return f"{', '.join(self.packages)}: {sum(sizes) / 1e6:.0f} MB in {len(sizes):,} files"
+        return f"{', '.join(self.packages) or self.name}: {sum(sizes) / 1e6:.0f} MB in {len(sizes):,} files"
 
     def push(self, compression="default"):
         self.lockpkg("push", self.www / compression, "--key", self.work / "key", "--compression", compression)
@@ -97,8 +104,13 @@ class Dataset:
             for path, sha256 in paths.items():
                 (channel / path).parent.mkdir(parents=True, exist_ok=True)
                 os.link(self.work / "publisher" / "sources" / "archives" / sha256, channel / path)
-            index = "import asyncio, os, sys, rattler.index as i; asyncio.run(i.index_fs(sys.argv[1])); os._exit(0)"
-            call(sys.executable, "-c", index, channel)
+            call(sys.executable, "-c", INDEX_CHANNEL, channel)
+            # The lock may leave some dependencies out, and pixi is to install the same files.
+            for file in channel.glob("*/repodata.json"):
+                index = json.loads(file.read_text())
+                for record in (index["packages"] | index["packages.conda"]).values():
+                    record["depends"] = []
+                file.write_text(json.dumps(index))
         return paths
 
 

@@ -20,9 +20,13 @@ from cache_data import LOCKPKG, NIX, Dataset, call, nginx, take_bytes_sent, thro
 from chart import bar_chart
 
 from lockpkg.base.files import remove_tree
+from lockpkg.sources.conda import split_file
 
 LLVM = ["llvmdev=19.1.7", "mlir=19.1.7"]
 SMALL_FILES = ["libboost-headers=1.91.0"]
+
+# More than any contender writes.
+TOUCHED_BYTES = 5 << 30
 
 
 class Contender:
@@ -51,8 +55,8 @@ class Contender:
 
 def touch_free_memory():
     """A virtual machine may hand free memory back to its host, and the next writer then pays to get it again."""
-    touch = f"import mmap; mmap.mmap(-1, 3 << 30, {mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE})"
-    call(sys.executable, "-c", touch)
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    call(sys.executable, "-c", f"import mmap; mmap.mmap(-1, {TOUCHED_BYTES}, {flags})")
 
 
 def lockpkg_contender(data, port, compression="default"):
@@ -77,7 +81,7 @@ def peers(data, port):
     project.mkdir()
     (project / ".pixi").symlink_to(state)
     state.mkdir(exist_ok=True)
-    wanted = "".join('{} = "=={}"\n'.format(*package.split("=")) for package in data.packages)
+    wanted = "".join(f'"{split_file(path)[0]}" = "*"\n' for path in paths)
     workspace = f'[workspace]\nchannels = {json.dumps([f"{url}/channel"])}\nplatforms = ["linux-64"]\n'
     (project / "pixi.toml").write_text(f"{workspace}[dependencies]\n{wanted}")
     call("pixi", "lock", cwd=project, PIXI_CACHE_DIR=str(state / "cache"))
