@@ -7,11 +7,13 @@ first    The first build, with the toolchain installed
 five     `update` and `install` after a commit that changes five .cpp files
 header   The same after an edit to a header that nearly all include (LLVM only)
 bisect   A planted fault among 64 commits (Halide only)
+empty    The commit of `five` from an empty cache, to compare addresses. If it is stopped, it goes on when run again
 resume   The commit of `five` from an empty cache, killed half way and started again. It fills a shared compiler cache
 shared   A second home, with that cache
 workers  That commit from an empty cache, on two workers in network namespaces, one killed on the way. Needs root
 
-`first`, `header`, `resume` and `workers` each cost a whole build. WORK keeps the results, so steps can be run apart.
+`first`, `header`, `empty`, `resume` and `workers` each cost a whole build. WORK keeps the results, so steps can be run
+apart.
 With --deltas, which needs nginx, `five` and `header` also count the bytes that a colleague downloads for the update.
 With --warm, an earlier build of that clone by PROJECT stands in for `first`. Its manifest and lock are put back.
 """
@@ -52,7 +54,9 @@ SUBJECTS = {
     "halide": Subject(
         r"src/\w+\.cpp", {"tools": TOOLS, "needs": HALIDE_NEEDS}, "first five bisect resume shared workers"
     ),
-    "llvm": Subject(r"llvm/lib/(Analysis|CodeGen|Transforms/\w+)/\w+\.cpp", {"tools": TOOLS}, "first five header"),
+    "llvm": Subject(
+        r"llvm/lib/(Analysis|CodeGen|Transforms/\w+)/\w+\.cpp", {"tools": TOOLS}, "first five header empty"
+    ),
 }
 HEADER = "llvm/include/llvm/ADT/STLExtras.h"
 HEADER_EDIT = (
@@ -190,6 +194,10 @@ class Benchmark:
 
     def same_as_five(self, machine):
         return {"same address as five": machine.entry(self.name) == self.results["five"]["entry"]}
+
+    def empty(self):
+        machine = self.at_five("empty")
+        self.note("empty", machine.run("install"), **self.same_as_five(machine))
 
     def await_share(self, share, machine, process):
         """Of the main sources, since a build's many generated files take next to no time."""
