@@ -112,6 +112,9 @@ class Bisection:
             variables = trial_variables(self._project, lock, trial.environment, "bisect", sandbox=trial.sandbox)
         except BuildFailed as error:
             self._say(error.message)
+            if not trial.must_build:
+                # Said at once, since a long run of such commits is tried one by one.
+                self._say("If a failing build is the fault that you look for, stop and pass --must-build")
             verdict = "bad" if trial.must_build else "skipped"
         else:
             code = run_trial(trial.command, variables, _STDERR)

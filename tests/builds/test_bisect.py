@@ -49,7 +49,8 @@ def test_commits_that_do_not_build_are_skipped(project, history):
 
 def test_where_a_skipped_commit_may_be_the_fault_all_suspects_are_named(project, history):
     commits = history("good", "good", "broken", "bad")
-    suspects = bisect(project, commits, code=1).stderr.partition("is any of:")[2]
+    progress, _, suspects = bisect(project, commits, code=1).stderr.partition("is any of:")
+    assert "--must-build" in progress.partition("is skipped")[0]
     assert [commit in suspects for commit in commits] == [False, False, True, True]
     assert bisect(project, commits, "--must-build").stdout.splitlines()[-1] == commits[2]
 
